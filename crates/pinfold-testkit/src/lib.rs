@@ -1,0 +1,9 @@
+//! Fixtures that Pinfold's tests share.
+
+mod needs;
+mod users;
+mod world;
+
+pub use needs::{cannot_run, program, test_python, wait_until};
+pub use users::{as_each_user, reachable};
+pub use world::{CANARY, World, git, write};
