@@ -1,0 +1,5 @@
+//! Pinfold's settings.
+
+mod visible;
+
+pub use visible::{visible, visible_block};
