@@ -1,0 +1,280 @@
+//! Which of the parent's variables a command inherits.
+
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::str::FromStr;
+
+use crate::{Error, ErrorKind, Secrets, Variables};
+
+/// A name with one of these among its words holds a secret.
+const SECRET_WORDS: &[&str] = &[
+    "APIKEY",
+    "CREDENTIAL",
+    "CREDENTIALS",
+    "CREDS",
+    "PASSPHRASE",
+    "PASSWD",
+    "PASSWORD",
+    "PASSWORDS",
+    "SECRET",
+    "SECRETS",
+    "TOKEN",
+];
+
+/// A name of several words that ends in one of these holds a secret.
+const SECRET_LAST_WORDS: &[&str] = &[
+    "AUTH",
+    "AUTHORIZATION",
+    "BEARER",
+    "COOKIE",
+    "DSN",
+    "JWT",
+    "KEY",
+    "KEYS",
+    "PASS",
+    "PAT",
+    "PW",
+    "PWD",
+    "WEBHOOK",
+];
+
+/// Found in a name once its separators are gone: `PGPASSWORD`, `npm_config__authToken`.
+const SECRET_RUNS: &[&str] = &[
+    "ACCESSKEY",
+    "ACCESSTOKEN",
+    "APIKEY",
+    "APITOKEN",
+    "AUTHCONFIG",
+    "AUTHTOKEN",
+    "CLIENTSECRET",
+    "CONNECTIONSTRING",
+    "ENCRYPTIONKEY",
+    "PASSWORD",
+    "PRIVATEKEY",
+    "SECRETKEY",
+    "SIGNINGKEY",
+    "WEBHOOKURL",
+];
+
+/// Secrets that the rules above would miss. A final `*` stands for any ending.
+const SECRET_NAMES: &[&str] = &[
+    "BW_SESSION",
+    "OP_SESSION_*",
+    "OTEL_EXPORTER_OTLP_HEADERS",
+    "REDISCLI_AUTH",
+    "SSHPASS",
+];
+
+/// Not secrets themselves, but ways to an agent that holds some, or to git settings that do.
+const CHANNELS: &[&str] = &[
+    "AWS_CONTAINER_*",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "GIT_ASKPASS",
+    "GIT_CONFIG",
+    "GIT_CONFIG_*",
+    "GNOME_KEYRING_CONTROL",
+    "GPG_AGENT_INFO",
+    "KRB5CCNAME",
+    "SSH_AGENT_PID",
+    "SSH_ASKPASS",
+    "SSH_AUTH_SOCK",
+    "SUDO_ASKPASS",
+    "VSCODE_GIT_*",
+    "VSCODE_IPC_HOOK*",
+    "XAUTHORITY",
+];
+
+/// What an allow list admits without being told.
+const ESSENTIALS: &[&str] = &[
+    "HOME", "LANG", "LANGUAGE", "LC_*", "LOGNAME", "PATH", "SHELL", "TERM", "TZ", "USER",
+];
+
+/// The model providers' keys, which are masked in results even when a command is given them.
+const PROVIDER_KEYS: &[&str] = &[
+    "ANTHROPIC_API_KEY",
+    "GEMINI_API_KEY",
+    "GOOGLE_API_KEY",
+    "OPENAI_API_KEY",
+    "OPENROUTER_API_KEY",
+    "PINFOLD_API_KEY",
+];
+
+/// `NAME`, which passes a variable, or `NAME=VALUE`, which sets one. Either beats the filter.
+#[derive(Clone, PartialEq, Eq)]
+pub struct EnvRule {
+    name: String,
+    value: Option<OsString>,
+}
+
+impl EnvRule {
+    /// Passes the parent's variable, or with a `value` sets it.
+    pub fn new(name: impl Into<String>, value: Option<OsString>) -> Result<Self, Error> {
+        let name = name.into();
+        let is_odd = |c: char| c == '=' || c.is_whitespace() || c.is_control();
+        let problem = if name.is_empty() || name.contains(is_odd) {
+            format!("{name:?} is not a variable's name; write NAME or NAME=VALUE")
+        } else if value
+            .as_ref()
+            .is_some_and(|v| v.as_encoded_bytes().contains(&0))
+        {
+            format!("the value of {name} holds a NUL byte")
+        } else {
+            return Ok(Self { name, value });
+        };
+        Err(Error::new(ErrorKind::BadOption, problem))
+    }
+
+    /// The variable's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The value that the rule sets, if it sets one.
+    pub fn value(&self) -> Option<&OsStr> {
+        self.value.as_deref()
+    }
+}
+
+impl FromStr for EnvRule {
+    type Err = Error;
+
+    fn from_str(rule: &str) -> Result<Self, Error> {
+        match rule.split_once('=') {
+            Some((name, value)) => Self::new(name, Some(value.into())),
+            None => Self::new(rule, None),
+        }
+    }
+}
+
+/// The name only: the value may be a secret.
+impl fmt::Debug for EnvRule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("EnvRule").field(&self.name).finish()
+    }
+}
+
+/// Chooses the variables that commands get.
+#[derive(Clone, Debug, Default)]
+pub struct EnvFilter {
+    /// Variables to pass or set whatever they look like. A later rule wins.
+    pub rules: Vec<EnvRule>,
+    /// When set, only these names (`LC_*` stands for a prefix) and a few essentials such as `PATH`
+    /// are inherited. What looks secret still needs a rule.
+    pub allow_list: Option<Vec<String>>,
+}
+
+/// What an [`EnvFilter`] made of the parent's variables.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Environment {
+    /// What commands get.
+    pub variables: Variables,
+    /// The names that they do not get.
+    pub withheld: Vec<String>,
+    /// The values to mask in results.
+    pub secrets: Secrets,
+}
+
+impl EnvFilter {
+    /// Filters the `parent`'s variables.
+    pub fn apply(&self, parent: &Variables) -> Environment {
+        let mut variables = Variables::default();
+        let mut withheld = Vec::new();
+        let mut secrets = Vec::new();
+        for (raw_name, raw_value) in parent.iter() {
+            let (name, value) = (raw_name.to_string_lossy(), raw_value.to_string_lossy());
+            let secret = match is_secret_name(&name) {
+                true => Some(&*value),
+                false => password_in_url(&value),
+            };
+            let asked_for = |rule: &EnvRule| rule.name == name && rule.value.is_none();
+            let passes = self.rules.iter().any(asked_for)
+                || (secret.is_none() && !is_channel(&name) && self.admits(&name));
+            if !passes || PROVIDER_KEYS.contains(&&*name) {
+                secrets.extend(secret.map(|secret| (name.to_string(), secret.to_owned())));
+            }
+            if passes {
+                variables.set(raw_name, raw_value);
+            } else {
+                withheld.push(name.into_owned());
+            }
+        }
+        for rule in &self.rules {
+            if let Some(value) = rule.value().or_else(|| parent.get(&rule.name)) {
+                variables.set(&rule.name, value);
+            }
+        }
+        withheld.retain(|name| variables.get(name).is_none());
+        Environment {
+            variables,
+            withheld,
+            secrets: Secrets::new(secrets),
+        }
+    }
+
+    fn admits(&self, name: &str) -> bool {
+        self.allow_list.as_ref().is_none_or(|allowed| {
+            listed(name, ESSENTIALS) || allowed.iter().any(|pattern| matches(name, pattern))
+        })
+    }
+}
+
+pub(crate) fn is_secret_name(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    let words = name.split(|c: char| !c.is_ascii_alphanumeric());
+    let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
+    let joined = words.concat();
+    // `GIT_CONFIG_KEY_0` and `API_KEY_2` count from their last real word.
+    let last = words.iter().rposition(|word| word.parse::<u32>().is_err());
+    words.iter().any(|word| SECRET_WORDS.contains(word))
+        || last.is_some_and(|last| last > 0 && SECRET_LAST_WORDS.contains(&words[last]))
+            && !name.starts_with("GIT_CONFIG_KEY_")
+        || SECRET_RUNS.iter().any(|run| joined.contains(run))
+        || joined.ends_with("TOKEN")
+        || joined.ends_with("SECRET")
+        || listed(&name, SECRET_NAMES)
+}
+
+fn is_channel(name: &str) -> bool {
+    listed(&name.to_ascii_uppercase(), CHANNELS)
+}
+
+fn listed(name: &str, patterns: &[&str]) -> bool {
+    patterns.iter().any(|pattern| matches(name, pattern))
+}
+
+fn matches(name: &str, pattern: &str) -> bool {
+    match pattern.strip_suffix('*') {
+        Some(prefix) => name.starts_with(prefix),
+        None => name == pattern,
+    }
+}
+
+/// The password of the first URL in `text` that carries one, before its host or as a parameter.
+pub(crate) fn password_in_url(text: &str) -> Option<&str> {
+    text.split("://").skip(1).find_map(|rest| {
+        let url = rest.split(char::is_whitespace).next()?;
+        before_host(url).or_else(|| in_parameters(url))
+    })
+}
+
+fn before_host(url: &str) -> Option<&str> {
+    let (user_info, _) = url.rsplit_once('@')?;
+    let Some((user, password)) = user_info.split_once(':') else {
+        // Code hosts take a token in place of the user's name.
+        let is_token = user_info.len() >= 32 && !user_info.contains('/');
+        return is_token.then_some(user_info);
+    };
+    // In `host:4873/@scope` the colon starts a port. Elsewhere a slash is a password's, unescaped.
+    let is_port = |(port, _): (&str, &str)| port.parse::<u16>().is_ok();
+    let in_path = user.contains(['/', '[']) || password.split_once('/').is_some_and(is_port);
+    (!in_path && !password.is_empty()).then_some(password)
+}
+
+fn in_parameters(url: &str) -> Option<&str> {
+    let parameters = url.split(['?', '&', ';']).skip(1);
+    parameters
+        .filter_map(|parameter| parameter.split_once('='))
+        .find(|(name, value)| is_secret_name(name) && !value.is_empty())
+        .map(|(_, value)| value)
+}

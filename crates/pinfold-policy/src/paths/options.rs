@@ -1,0 +1,91 @@
+//! What the user asked for.
+
+use std::path::PathBuf;
+
+use crate::{Source, Variables};
+
+/// The name, in `accept_loss`, of the promise that no writable root holds the home folder.
+pub const HOME_PROMISE: &str = "home_not_writable";
+
+/// A path that the user named, and where they named it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PathEntry {
+    /// Absolute, or relative to the workspace.
+    pub path: PathBuf,
+    /// Where it was named.
+    pub source: Source,
+}
+
+impl PathEntry {
+    /// Pairs a path with its source.
+    pub fn new(path: impl Into<PathBuf>, source: Source) -> Self {
+        Self {
+            path: path.into(),
+            source,
+        }
+    }
+}
+
+/// A bare path comes from [`Source::Library`].
+impl<P: Into<PathBuf>> From<P> for PathEntry {
+    fn from(path: P) -> Self {
+        Self::new(path, Source::Library)
+    }
+}
+
+/// What [`Paths::open`](crate::Paths::open) makes a policy from. Relative paths start at the
+/// workspace.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PathOptions {
+    /// Readable and writable. It must be a folder.
+    pub workspace: PathBuf,
+    /// Who chose the workspace.
+    pub workspace_source: Source,
+    /// Readable. They must exist.
+    pub read_roots: Vec<PathEntry>,
+    /// Readable and writable. They must exist.
+    pub writable_roots: Vec<PathEntry>,
+    /// Neither readable nor writable.
+    pub hidden: Vec<PathEntry>,
+    /// Not writable. This grants no reading.
+    pub read_only: Vec<PathEntry>,
+    /// Lets the file tools, but not commands, leave the roots.
+    pub allow_outside_workspace: bool,
+    /// Makes every root a read root, scratch folders excepted.
+    pub no_writable_roots: bool,
+    /// The settings files that were loaded. They are hidden.
+    pub settings_files: Vec<PathBuf>,
+    /// Replaces `<workspace>/.pinfold`.
+    pub config_root: Option<PathBuf>,
+    /// Holds history, in `sessions`. The default is the config root.
+    pub state_dir: Option<PathBuf>,
+    /// Built-in entries to lift, such as `.envrc` or `~/.npmrc`.
+    pub unprotect: Vec<PathEntry>,
+    /// Promises that may be broken. Only [`HOME_PROMISE`] matters here.
+    pub accept_loss: Vec<String>,
+    /// The user's variables, unfiltered: they locate the home folder, credentials and toolchains.
+    pub variables: Variables,
+}
+
+impl PathOptions {
+    /// The defaults, with this process's variables.
+    pub fn new(workspace: impl Into<PathBuf>) -> Self {
+        Self {
+            workspace: workspace.into(),
+            workspace_source: Source::Default,
+            read_roots: Vec::new(),
+            writable_roots: Vec::new(),
+            hidden: Vec::new(),
+            read_only: Vec::new(),
+            allow_outside_workspace: false,
+            no_writable_roots: false,
+            settings_files: Vec::new(),
+            config_root: None,
+            state_dir: None,
+            unprotect: Vec::new(),
+            accept_loss: Vec::new(),
+            variables: Variables::from_process(),
+        }
+    }
+}
