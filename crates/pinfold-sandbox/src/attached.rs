@@ -1,0 +1,117 @@
+//! Runs a command as a shell runs a job, so that it can stand in for the host process.
+//!
+//! The command shares the host's terminal but not its process group, or `kill(0, …)` would reach
+//! the host's neighbours.
+
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::process::ExitStatus;
+
+use libc::{SIGALRM, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, SIGUSR1, SIGUSR2, SIGWINCH};
+use rustix::process::{Signal, getpgrp, getpid, kill_current_process_group, kill_process};
+use rustix::termios::{tcgetpgrp, tcsetpgrp};
+
+use crate::child::Change;
+use crate::error::Step;
+use crate::protocol::{Attachment, ToWarden};
+use crate::sys::signals::{self, Signals};
+use crate::{Child, Command, Result, wire};
+
+/// What a terminal or a shell sends to a whole job.
+const TO_THE_GROUP: [i32; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGWINCH];
+const TO_THE_COMMAND: [i32; 3] = [SIGUSR1, SIGUSR2, SIGALRM];
+
+pub(crate) fn run(
+    mut command: Command,
+    launch: impl FnOnce(Command, Attachment) -> Result<Child>,
+) -> Result<ExitStatus> {
+    // In a pipeline the neighbours need the terminal too, so the command gets it only on demand.
+    let is_interactive = command.stdin.is_none() && io::stdin().is_terminal() && io::stdout().is_terminal();
+    inherit(&mut command.stdin, io::stdin().as_fd());
+    inherit(&mut command.stdout, io::stdout().as_fd());
+    inherit(&mut command.stderr, io::stderr().as_fd());
+
+    let (ignored_signals, passed_on): (Vec<_>, Vec<_>) = TO_THE_GROUP
+        .into_iter()
+        .chain(TO_THE_COMMAND)
+        .partition(|&signal| signals::is_ignored(signal));
+    let signals = Signals::catch(&passed_on).step("catch signals")?;
+    let mut terminal = Terminal { device: File::open("/dev/tty").ok(), is_lent: false };
+    terminal.is_lent = is_interactive && terminal.is_ours();
+    let child = launch(command, Attachment { foreground: terminal.is_lent, ignored_signals })?;
+
+    loop {
+        let [changed, _] = wire::ready([child.as_fd(), signals.as_fd()], None);
+        for number in signals.take() {
+            child.tell(&ToWarden::Signal { number, group: TO_THE_GROUP.contains(&number) });
+        }
+        if !changed {
+            continue;
+        }
+        let signal = match child.next_change() {
+            Change::Ended(status) => return Ok(status),
+            Change::Stopped(signal) => signal,
+        };
+        let wants_terminal = matches!(signal, SIGTTIN | SIGTTOU);
+        let had_terminal = terminal.take_back();
+        if !(wants_terminal && terminal.is_ours()) {
+            stop(signal, had_terminal);
+        }
+        if (wants_terminal || had_terminal || is_interactive) && terminal.is_ours() {
+            terminal.is_lent = true;
+            child.tell(&ToWarden::Foreground);
+        }
+        child.tell(&ToWarden::Signal { number: SIGCONT, group: true });
+    }
+}
+
+fn inherit(slot: &mut Option<OwnedFd>, own: BorrowedFd<'_>) {
+    if slot.is_none() {
+        *slot = own.try_clone_to_owned().ok();
+    }
+}
+
+/// Stops this process as the command was stopped, and returns when it is continued.
+fn stop(signal: i32, with_neighbours: bool) {
+    let stop = Signal::from_named_raw(signal).filter(|_| matches!(signal, SIGTTIN | SIGTTOU));
+    // Never SIGSTOP: the kernel drops these others when no shell is there to continue the job.
+    let stop = stop.unwrap_or(Signal::TSTP);
+    signals::with_action(stop.as_raw(), false, || {
+        // Ctrl-Z reached only the command's group, but the shell waits for all of its job.
+        let _ = if with_neighbours && signal == SIGTSTP {
+            kill_current_process_group(stop)
+        } else {
+            kill_process(getpid(), stop)
+        };
+    });
+}
+
+/// The controlling terminal, if there is one. It is taken back on drop.
+struct Terminal {
+    device: Option<File>,
+    is_lent: bool,
+}
+
+impl Terminal {
+    fn is_ours(&self) -> bool {
+        self.device.as_ref().is_some_and(|device| tcgetpgrp(device) == Ok(getpgrp()))
+    }
+
+    /// Says whether it was lent.
+    fn take_back(&mut self) -> bool {
+        let was_lent = std::mem::take(&mut self.is_lent);
+        if was_lent && let Some(device) = &self.device {
+            signals::with_action(SIGTTOU, true, || {
+                let _ = tcsetpgrp(device, getpgrp());
+            });
+        }
+        was_lent
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        self.take_back();
+    }
+}

@@ -1,0 +1,120 @@
+//! The seam between what confines processes and what supervises them.
+//!
+//! A backend has two halves. Its [`Driver`] lives in the host and turns the policy into
+//! [`Request`]s. Its part of [`Served`] lives in the keeper and carries them out; chiefly, it forks
+//! a supervisor and confines it.
+
+use std::ffi::OsString;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use pinfold_policy::{PathPolicy, Paths};
+use serde::{Deserialize, Serialize};
+
+use crate::helper::keeper::Call;
+use crate::keeper::Keeper;
+use crate::notices::Notices;
+use crate::{Backend, Config, Error, ErrorKind, Result};
+
+/// What a driver works with, for the life of one sandbox.
+#[derive(Clone)]
+pub(crate) struct Context {
+    pub(crate) paths: Paths,
+    pub(crate) config: Arc<Config>,
+    pub(crate) keeper: Arc<Keeper>,
+    pub(crate) notices: Notices,
+    /// The commands' `$TMPDIR`.
+    pub(crate) tmpdir: PathBuf,
+}
+
+/// The host's half of a backend. It is dropped when its sandbox has ended.
+pub(crate) trait Driver: Send {
+    /// Starts a confined supervisor on `socket`. A sandbox has at most one of each kind.
+    fn start(&mut self, policy: &PathPolicy, sealed: bool, socket: OwnedFd) -> Result<()>;
+
+    /// Makes running processes obey `policy`. Called before each command and on each change.
+    fn sync(&mut self, policy: &PathPolicy) -> Result<Synced>;
+
+    /// Variables that commands need under this backend. An empty value removes one.
+    fn variables(&self, _policy: &PathPolicy) -> Vec<(OsString, OsString)> {
+        Vec::new()
+    }
+
+    /// The private folder in which commands find `path`: their name for it, and a handle.
+    fn view(&mut self, _path: &Path) -> Option<(PathBuf, OwnedFd)> {
+        None
+    }
+}
+
+pub(crate) enum Synced {
+    Applied,
+    /// Running processes hold something that the policy no longer gives, so they must end.
+    Withdrawn,
+}
+
+/// The backends to try for a choice, in order.
+pub(crate) fn candidates(choice: Backend) -> Vec<Backend> {
+    match choice {
+        Backend::Auto if cfg!(target_os = "macos") => vec![Backend::Seatbelt],
+        Backend::Auto => vec![Backend::Namespaces, Backend::Landlock],
+        chosen => vec![chosen],
+    }
+}
+
+/// Makes the driver. An [`ErrorKind::Unsupported`] here or from the first `start` moves on to the
+/// next candidate.
+pub(crate) fn driver(backend: Backend, context: Context) -> Result<Box<dyn Driver>> {
+    match backend {
+        Backend::None => Ok(Box::new(Native(context.keeper))),
+        other => Err(Error::new(
+            ErrorKind::Unsupported,
+            format_args!("the {other} backend does not exist on this system"),
+        )),
+    }
+}
+
+/// What a driver asks of the keeper.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Request {
+    /// Start an unconfined supervisor on the socket that comes with this.
+    Native,
+}
+
+/// The keeper's half of every backend.
+#[derive(Default)]
+pub(crate) struct Served {}
+
+impl Served {
+    pub(crate) fn serve(&mut self, request: Request, mut call: Call<'_>) {
+        match request {
+            Request::Native => {
+                let started = call.start_supervisor(crate::sys::fork, || Ok(Vec::new()));
+                call.reply(started.map(|_| ((), Vec::new())));
+            }
+        }
+    }
+
+    /// A descriptor whose `POLLPRI` calls for [`Self::alarmed`].
+    pub(crate) fn alarm(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
+    /// An error ends the sandbox.
+    pub(crate) fn alarmed(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// No confinement.
+struct Native(Arc<Keeper>);
+
+impl Driver for Native {
+    fn start(&mut self, _: &PathPolicy, _sealed: bool, socket: OwnedFd) -> Result<()> {
+        self.0.ask(Request::Native, &[socket.as_fd()]).map(|((), _)| ())
+    }
+
+    fn sync(&mut self, _: &PathPolicy) -> Result<Synced> {
+        Ok(Synced::Applied)
+    }
+}

@@ -1,0 +1,266 @@
+//! Starts commands, and decides which sandbox each runs in.
+
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+
+use pinfold_policy::Paths;
+
+use crate::backend::{self, Context, Synced};
+use crate::error::Step;
+use crate::helper::folder;
+use crate::keeper::Keeper;
+use crate::notices::Notices;
+use crate::protocol::Attachment;
+use crate::sandbox::Sandbox;
+use crate::{Backend, Child, Command, Config, Error, ErrorKind, Guard, Result, attached, lock};
+
+/// Runs commands under a policy. It starts nothing until it is needed, and dropping it closes it.
+pub struct Executor(Arc<Shared>);
+
+struct Shared {
+    paths: Paths,
+    config: Arc<Config>,
+    notices: Notices,
+    tmpdir: OnceLock<PathBuf>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    closed: bool,
+    /// Owns `tmpdir` whenever no session's sandbox does.
+    spare: Option<Arc<Keeper>>,
+    session: Option<Arc<Sandbox>>,
+    /// Without a session: the sandboxes of single commands, which their children keep alive.
+    singles: Vec<Weak<Sandbox>>,
+    /// The backend that has worked.
+    backend: Option<Backend>,
+    watch: Option<Guard>,
+}
+
+impl Executor {
+    /// An executor for `paths`, which it follows as they change.
+    pub fn new(paths: Paths, config: Config) -> Self {
+        Self(Arc::new(Shared {
+            paths,
+            config: Arc::new(config),
+            notices: Notices::default(),
+            tmpdir: OnceLock::new(),
+            state: Mutex::default(),
+        }))
+    }
+
+    /// The host folder that is `$TMPDIR` for a session's commands. Without a session, each
+    /// command's `$TMPDIR` is a folder inside it.
+    ///
+    /// The first call creates it and makes it a writable root. It is removed when the executor
+    /// closes or the host process dies.
+    pub fn tmpdir(&self) -> Result<&Path> {
+        match self.0.tmpdir.get() {
+            Some(tmpdir) => Ok(tmpdir),
+            None => self.0.make_tmpdir(&mut lock(&self.0.state)),
+        }
+    }
+
+    /// Starts a command with no terminal.
+    pub fn spawn(&self, command: Command) -> Result<Child> {
+        self.launch(command, None)
+    }
+
+    /// Runs a command in place of this process: it gets the standard streams and the terminal,
+    /// signals are passed on to it, and when it is stopped, so is this process.
+    ///
+    /// This changes the process's signal handlers until it returns, so run one at a time.
+    pub fn run_attached(&self, command: Command) -> Result<ExitStatus> {
+        attached::run(command, |command, attachment| self.launch(command, Some(attachment)))
+    }
+
+    /// Applies the policy to running commands now. Each `spawn` does this too.
+    pub fn sync(&self) -> Result<()> {
+        self.0.paths.refresh().map_err(Error::unavailable)?;
+        self.0.sync(&mut lock(&self.0.state));
+        Ok(())
+    }
+
+    /// The backend that commands run on, once one has started.
+    pub fn backend(&self) -> Option<Backend> {
+        lock(&self.0.state).backend
+    }
+
+    /// What the user should know, such as that jobs were lost. Each is returned once.
+    pub fn take_notices(&self) -> Vec<String> {
+        self.0.notices.take()
+    }
+
+    /// Where `path` lies in a folder that is private to the session, such as its `/tmp` or a
+    /// package cache: that folder as commands name it, and a handle on it.
+    ///
+    /// Commands control what is inside, so resolve beneath the handle and follow no symlink out.
+    pub fn command_view(&self, path: &Path) -> Option<(PathBuf, OwnedFd)> {
+        let session = lock(&self.0.state).session.clone()?;
+        session.view(path)
+    }
+
+    /// Ends every process and removes `$TMPDIR`. Nothing runs afterwards.
+    pub fn close(&self) {
+        let closed = State { closed: true, ..State::default() };
+        let mut state = std::mem::replace(&mut *lock(&self.0.state), closed);
+        for sandbox in state.sandboxes() {
+            sandbox.close(false);
+        }
+        let was_open = !state.closed;
+        drop(state);
+        // Left only if its keeper died.
+        if was_open && let Some(tmpdir) = self.0.tmpdir.get() {
+            folder::remove(tmpdir);
+        }
+    }
+
+    fn launch(&self, command: Command, attachment: Option<Attachment>) -> Result<Child> {
+        self.tmpdir()?;
+        self.0.paths.refresh().map_err(Error::unavailable)?;
+        self.0.sandbox(command.sealed)?.spawn(command, attachment)
+    }
+}
+
+impl Drop for Executor {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+impl Shared {
+    fn make_tmpdir(&self, state: &mut State) -> Result<&Path> {
+        if state.closed {
+            return Err(Error::unavailable("the session is closed"));
+        }
+        if let Some(tmpdir) = self.tmpdir.get() {
+            return Ok(tmpdir);
+        }
+        let parent = std::env::temp_dir();
+        let made = folder::create_in(&parent).step(format_args!(
+            "create a folder in {} (set TMPDIR to a writable folder)",
+            parent.display()
+        ))?;
+        // The file tools need the folder even where no helper can start; `spawn` reports why.
+        state.spare = Keeper::start(&self.config, made.path()).ok().map(Arc::new);
+        self.paths.add_scratch(made.path()).map_err(Error::unavailable)?;
+        Ok(self.tmpdir.get_or_init(|| made.keep()))
+    }
+
+    /// A sandbox that obeys the current policy.
+    fn sandbox(self: &Arc<Self>, sealed: bool) -> Result<Arc<Sandbox>> {
+        let mut state = lock(&self.state);
+        let tmpdir = self.make_tmpdir(&mut state)?;
+        self.sync(&mut state);
+        if let Some(session) = &state.session {
+            return Ok(Arc::clone(session));
+        }
+        if state.watch.is_none() {
+            state.watch = Some(self.watch());
+        }
+        let sandbox = Arc::new(self.start(&mut state, tmpdir, sealed)?);
+        if self.config.session {
+            state.session = Some(Arc::clone(&sandbox));
+        } else {
+            state.singles.push(Arc::downgrade(&sandbox));
+        }
+        Ok(sandbox)
+    }
+
+    /// Follows the policy between commands too, for the sake of running jobs.
+    fn watch(self: &Arc<Self>) -> Guard {
+        let shared = Arc::downgrade(self);
+        Box::new(self.paths.watch(Box::new(move || {
+            if let Some(shared) = shared.upgrade() {
+                shared.sync(&mut lock(&shared.state));
+            }
+        })))
+    }
+
+    /// Starts a sandbox on the first backend that this machine has.
+    fn start(&self, state: &mut State, tmpdir: &Path, sealed: bool) -> Result<Sandbox> {
+        let mut refusals = Vec::new();
+        for backend in backend::candidates(state.backend.unwrap_or(self.config.backend)) {
+            let context = self.context(state, tmpdir)?;
+            let keeper = Arc::clone(&context.keeper);
+            let error = match Sandbox::start(backend, context, sealed) {
+                Ok(sandbox) => {
+                    if let Some(refusal) = refusals.first() {
+                        self.notices.push(format!(
+                            "Using the {backend} backend, which keeps fewer promises (see `pinfold doctor`): {refusal}"
+                        ));
+                    }
+                    state.backend = Some(backend);
+                    return Ok(sandbox);
+                }
+                Err(error) => error,
+            };
+            // A keeper that got half way is of no use to another attempt.
+            keeper.close(self.config.session);
+            self.mind_tmpdir(state);
+            refusals.push(error.to_string());
+            if error.kind() != ErrorKind::Unsupported {
+                return Err(Error::unavailable(refusals.join("; ")));
+            }
+        }
+        Err(Error::new(ErrorKind::Unsupported, refusals.join("; ")))
+    }
+
+    fn context(&self, state: &mut State, tmpdir: &Path) -> Result<Context> {
+        let (keeper, tmpdir) = if self.config.session {
+            let keeper = match state.spare.take().filter(|spare| !spare.has_exited()) {
+                Some(spare) => spare,
+                None => Arc::new(Keeper::start(&self.config, tmpdir)?),
+            };
+            (keeper, tmpdir.to_owned())
+        } else {
+            let own = folder::create_in(tmpdir).step("create the command's $TMPDIR")?;
+            (Arc::new(Keeper::start(&self.config, own.path())?), own.keep())
+        };
+        Ok(Context {
+            paths: self.paths.clone(),
+            config: Arc::clone(&self.config),
+            notices: self.notices.clone(),
+            keeper,
+            tmpdir,
+        })
+    }
+
+    /// Brings every sandbox in line with the policy, and ends those that cannot follow it.
+    fn sync(&self, state: &mut State) {
+        for sandbox in state.sandboxes() {
+            let cause = match sandbox.check().then(|| sandbox.sync()) {
+                Some(Ok(Synced::Applied)) => continue,
+                Some(Ok(Synced::Withdrawn)) => "access to a path was withdrawn".to_owned(),
+                Some(Err(error)) => error.to_string(),
+                None => "its supervisor ended".to_owned(),
+            };
+            sandbox.close(self.config.session);
+            state.singles.retain(|single| single.as_ptr() != Arc::as_ptr(&sandbox));
+            state.session = None;
+            self.mind_tmpdir(state);
+            self.notices.push(format!(
+                "The sandbox had to be recreated ({cause}): background jobs and temporary state were lost."
+            ));
+        }
+    }
+
+    /// Leaves a keeper in charge of `tmpdir` after the one that owned it has gone.
+    fn mind_tmpdir(&self, state: &mut State) {
+        if let (None, Some(tmpdir)) = (&state.spare, self.tmpdir.get()) {
+            folder::restore(tmpdir);
+            state.spare = Keeper::start(&self.config, tmpdir).ok().map(Arc::new);
+        }
+    }
+}
+
+impl State {
+    fn sandboxes(&mut self) -> Vec<Arc<Sandbox>> {
+        self.singles.retain(|single| single.strong_count() > 0);
+        let singles = self.singles.iter().filter_map(Weak::upgrade);
+        self.session.clone().into_iter().chain(singles).collect()
+    }
+}

@@ -1,0 +1,139 @@
+//! The keeper: outside the sandbox, it starts supervisors and cleans up after the host.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::PathBuf;
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::Pid;
+use serde::Serialize;
+
+use super::brood::{self, Brood};
+use super::{folder, processes, supervisor};
+use crate::backend::Served;
+use crate::error::Step;
+use crate::protocol::{GREETING, Reply, ToKeeper};
+use crate::wire::Channel;
+use crate::{Error, Result, sys};
+
+/// Serves the host, whose socket is stdin, until it closes or dies.
+///
+/// The socket is watched because the parent-death signal follows the thread that spawned us.
+pub(crate) fn main() -> io::Result<()> {
+    sys::close_all_but(&[]);
+    let host = Channel::answering(rustix::io::fcntl_dupfd_cloexec(rustix::stdio::stdin(), 3)?);
+    rustix::stdio::dup2_stdin(rustix::stdio::stdout())?;
+    std::env::set_current_dir("/")?;
+    let mut keeper = Keeper { host, brood: Brood::adopt()?, supervisors: Vec::new(), folder: None };
+    // If the host is already dead, its first message still says what to remove.
+    let _ = keeper.host.send(&GREETING);
+
+    let mut served = Served::default();
+    keeper.serve(&mut served);
+    keeper.brood.kill_all();
+    if let Some(owned) = &keeper.folder {
+        folder::remove(owned);
+    }
+    let _ = keeper.host.send(&());
+    // Dropping the backend's state would only delay the exit that frees it all.
+    sys::exit(0)
+}
+
+struct Keeper {
+    host: Channel,
+    brood: Brood,
+    supervisors: Vec<Pid>,
+    folder: Option<PathBuf>,
+}
+
+impl Keeper {
+    fn serve(&mut self, served: &mut Served) {
+        loop {
+            let [asked, bereaved, alarmed] = self.wait(served.alarm());
+            // The folder stays for the sandbox that the host will start in place of this one.
+            if (alarmed && served.alarmed().is_err()) || (bereaved && self.lost_a_supervisor()) {
+                self.brood.kill_all();
+                self.supervisors.clear();
+                *served = Served::default();
+            }
+            if !asked {
+                continue;
+            }
+            match self.host.receive_with() {
+                Ok((ToKeeper::Own(folder), _)) => self.folder = Some(folder),
+                Ok((ToKeeper::Backend(request), fds)) => served.serve(request, Call { keeper: self, fds }),
+                Ok((ToKeeper::Close { keep_folder }, _)) => {
+                    self.folder.take_if(|_| keep_folder);
+                    return;
+                }
+                Err(_) => return,
+            }
+        }
+    }
+
+    fn wait(&self, alarm: Option<BorrowedFd<'_>>) -> [bool; 3] {
+        let mut polled = vec![PollFd::new(&self.host, PollFlags::IN), PollFd::new(&self.brood, PollFlags::IN)];
+        polled.extend(alarm.map(|alarm| PollFd::from_borrowed_fd(alarm, PollFlags::PRI)));
+        let _ = poll(&mut polled, None);
+        std::array::from_fn(|index| polled.get(index).is_some_and(|fd| !fd.revents().is_empty()))
+    }
+
+    fn lost_a_supervisor(&self) -> bool {
+        let mut lost = false;
+        self.brood.reap(|child, status| {
+            lost |= self.supervisors.contains(&child) && brood::has_ended(child, status);
+        });
+        lost
+    }
+}
+
+/// One request from a backend's driver, which must get one [`Call::reply`].
+pub(crate) struct Call<'a> {
+    keeper: &'a mut Keeper,
+    /// The descriptors that came with the request.
+    pub(crate) fds: Vec<OwnedFd>,
+}
+
+impl Call<'_> {
+    /// Starts a supervisor on the socket that came last with the request.
+    ///
+    /// `fork` acts as [`sys::fork`]. The new process runs `confine`, hands the descriptors that it
+    /// returns to this one, and closes all others. If `confine` fails, it runs nothing.
+    pub(crate) fn start_supervisor(
+        &mut self,
+        fork: impl FnOnce() -> io::Result<Option<Pid>>,
+        confine: impl FnOnce() -> Result<Vec<OwnedFd>>,
+    ) -> Result<Vec<OwnedFd>> {
+        let socket = self.fds.pop().ok_or_else(|| Error::unavailable("the supervisor has no socket"))?;
+        let (report, theirs) = Channel::pair().step("make a socket for the supervisor")?;
+        let Some(supervisor) = fork().step("start the supervisor")? else {
+            sys::run_and_exit(|| {
+                let confined = processes::guard_memory().step("guard the supervisor's memory").and_then(|()| confine());
+                let is_confined = confined.is_ok();
+                send(&Channel::answering(theirs), confined.map(|fds| ((), fds)))?;
+                sys::close_all_but(&[socket.as_fd()]);
+                if is_confined { supervisor::main(Channel::answering(socket)) } else { Ok(()) }
+            })
+        };
+        drop(theirs);
+        let (confined, fds) = report.receive_with::<Reply<()>>().step("start the supervisor")?;
+        confined?;
+        self.keeper.supervisors.push(supervisor);
+        Ok(fds)
+    }
+
+    pub(crate) fn reply<T: Serialize>(self, reply: Result<(T, Vec<OwnedFd>)>) {
+        // If the host has gone, the next receive says so.
+        let _ = send(&self.keeper.host, reply);
+    }
+}
+
+fn send<T: Serialize>(channel: &Channel, reply: Result<(T, Vec<OwnedFd>)>) -> io::Result<()> {
+    match reply {
+        Ok((value, fds)) => {
+            let fds: Vec<_> = fds.iter().map(AsFd::as_fd).collect();
+            channel.send_with(&Reply::Ok(value), &fds)
+        }
+        Err(error) => channel.send(&Reply::<T>::Err(error)),
+    }
+}

@@ -1,0 +1,145 @@
+//! A warden: runs one command at a time, and is the parent of all that command's orphans.
+
+use std::ffi::{CStr, CString};
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+
+use rustix::process::Pid;
+
+use super::brood::Brood;
+use crate::protocol::{FromWarden, Launch, LaunchError, ToWarden};
+use crate::sys;
+use crate::wire::{self, Channel};
+
+/// Where a shell looks when there is no `PATH`.
+const DEFAULT_PATH: &[u8] = b"/usr/local/bin:/usr/bin:/bin";
+
+struct Running {
+    process: Pid,
+    linger: bool,
+    is_attached: bool,
+}
+
+pub(super) fn main(host: &Channel) -> io::Result<()> {
+    let brood = Brood::adopt()?;
+    let _ = serve(host, &brood);
+    // The host has let go, but what runs in the background needs its warden until it ends.
+    while brood.reap(|_, _| {}) {
+        wire::ready([brood.as_fd()], None);
+    }
+    Ok(())
+}
+
+/// Answers for a warden that could not be started.
+pub(super) fn refuse(host: &Channel, cause: &io::Error) {
+    let _ = host.send(&Err::<(), _>(LaunchError::Program(errno(cause))));
+}
+
+fn serve(host: &Channel, brood: &Brood) -> io::Result<()> {
+    let mut running: Option<Running> = None;
+    loop {
+        let [asked, bereaved] = wire::ready([host.as_fd(), brood.as_fd()], None);
+        if bereaved {
+            report(host, brood, &mut running)?;
+        }
+        if !asked {
+            continue;
+        }
+        match (host.receive_with()?, &running) {
+            ((ToWarden::Launch(launch), stdio), _) => {
+                let started = start(&launch, stdio).map(|command| running = Some(command));
+                host.send(&started)?;
+            }
+            ((ToWarden::Signal { number, group }, _), Some(command)) => {
+                sys::signals::send(command.process, number, group);
+            }
+            ((ToWarden::Foreground, _), Some(command)) => foreground(command.process),
+            (_, None) => {}
+        }
+    }
+}
+
+fn report(host: &Channel, brood: &Brood, running: &mut Option<Running>) -> io::Result<()> {
+    let mut change = None;
+    let mut descendants = brood.reap(|child, status| {
+        if running.as_ref().is_some_and(|command| command.process == child) {
+            change = Some(status);
+        }
+    });
+    let (Some(status), Some(command)) = (change, &running) else {
+        return Ok(());
+    };
+    if let Some(signal) = status.stopping_signal() {
+        return if command.is_attached { host.send(&FromWarden::Stopped(signal)) } else { Ok(()) };
+    }
+    if descendants && !command.linger {
+        brood.kill_all();
+        descendants = false;
+    }
+    *running = None;
+    host.send(&FromWarden::Exited(status.as_raw()))?;
+    host.send(&FromWarden::Left { descendants })
+}
+
+fn start(launch: &Launch, stdio: Vec<OwnedFd>) -> Result<Running, LaunchError> {
+    rustix::process::chdir(&launch.cwd).map_err(|error| LaunchError::Directory(error.raw_os_error()))?;
+    let started = search_and_spawn(launch, &stdio);
+    // An idle warden must not keep a folder busy.
+    let _ = rustix::process::chdir(c"/");
+    let process = started.map_err(|error| LaunchError::Program(errno(&error)))?;
+    if launch.attachment.as_ref().is_some_and(|attachment| attachment.foreground) {
+        foreground(process);
+    }
+    Ok(Running { process, linger: launch.linger, is_attached: launch.attachment.is_some() })
+}
+
+/// As `execvp` does, but on the command's `PATH`.
+fn search_and_spawn(launch: &Launch, stdio: &[OwnedFd]) -> io::Result<Pid> {
+    let name = launch.argv.first().ok_or(rustix::io::Errno::NOENT)?;
+    if name.to_bytes().contains(&b'/') {
+        return spawn(name, launch, stdio);
+    }
+    let path = launch.env.iter().find_map(|variable| variable.to_bytes().strip_prefix(b"PATH="));
+    let mut failure = io::Error::from(rustix::io::Errno::NOENT);
+    for folder in path.unwrap_or(DEFAULT_PATH).split(|&byte| byte == b':') {
+        let folder = if folder.is_empty() { b"." } else { folder };
+        let program = CString::new([folder, b"/", name.to_bytes()].concat())?;
+        let kind = rustix::fs::stat(&program).map(|found| rustix::fs::FileType::from_raw_mode(found.st_mode));
+        if kind.is_ok_and(rustix::fs::FileType::is_file) {
+            match spawn(&program, launch, stdio) {
+                Err(error) if error.kind() == io::ErrorKind::PermissionDenied => failure = error,
+                outcome => return outcome,
+            }
+        }
+    }
+    Err(failure)
+}
+
+fn spawn(program: &CStr, launch: &Launch, stdio: &[OwnedFd]) -> io::Result<Pid> {
+    let mut argv: Vec<&CStr> = launch.argv.iter().map(CString::as_c_str).collect();
+    match sys::spawn::spawn(program, &argv, launch, stdio) {
+        // A script with no `#!` line.
+        Err(error) if errno(&error) == libc::ENOEXEC && is_text(program) => {
+            argv.splice(..1, [c"sh", program]);
+            sys::spawn::spawn(c"/bin/sh", &argv, launch, stdio)
+        }
+        outcome => outcome,
+    }
+}
+
+fn is_text(program: &CStr) -> bool {
+    let mut start = [0; 80];
+    let file = rustix::fs::open(program, rustix::fs::OFlags::CLOEXEC, rustix::fs::Mode::empty());
+    file.and_then(|file| rustix::io::read(file, &mut start)).is_ok_and(|length| !start[..length].contains(&0))
+}
+
+fn foreground(group: Pid) {
+    if let Ok(terminal) = File::open("/dev/tty") {
+        let _ = rustix::termios::tcsetpgrp(terminal, group);
+    }
+}
+
+fn errno(error: &io::Error) -> i32 {
+    error.raw_os_error().unwrap_or(libc::EINVAL)
+}

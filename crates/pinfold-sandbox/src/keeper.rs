@@ -1,0 +1,134 @@
+//! The host's handle on a keeper process.
+
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{self, Stdio};
+use std::sync::Mutex;
+
+use serde::de::DeserializeOwned;
+
+use crate::error::Step;
+use crate::protocol::{GREETING, HELPER_VARIABLE, Reply, ToKeeper};
+use crate::wire::Channel;
+use crate::{Config, Error, Result, backend, lock, sys};
+
+/// A running keeper. Dropping it ends every process below it and removes its folder.
+pub(crate) struct Keeper {
+    program: PathBuf,
+    /// `None` once closed.
+    line: Mutex<Option<Line>>,
+}
+
+struct Line {
+    process: process::Child,
+    channel: Channel,
+    greeted: bool,
+}
+
+impl Keeper {
+    /// Starts a keeper that owns `folder`, without waiting for it.
+    pub(crate) fn start(config: &Config, folder: &Path) -> Result<Self> {
+        let program = match &config.helper_path {
+            Some(program) => std::path::absolute(program).step("find the sandbox helper")?,
+            None => sys::entry::own_program().ok_or_else(|| {
+                Error::unavailable(
+                    "Pinfold was loaded as a shared library, so it cannot start this program again \
+                     as its helper; set `helper_path` to a `pinfold` binary of the same version",
+                )
+            })?,
+        };
+        let (channel, theirs) = Channel::pair().step("make a socket for the sandbox helper")?;
+        // Sent first: from its first instruction on, the keeper cleans up after a killed host.
+        channel.send(&ToKeeper::Own(folder.to_owned())).step("talk to the sandbox helper")?;
+        let loader_variables = ["LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH"]
+            .into_iter()
+            .filter_map(|name| Some((name, std::env::var_os(name)?)));
+        let process = process::Command::new(&program)
+            .arg0("pinfold-helper")
+            .env_clear()
+            .envs(loader_variables)
+            .env(HELPER_VARIABLE, "1")
+            .stdin(theirs)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            // What is sent to the host's process group must leave the keeper to clean up.
+            .process_group(0)
+            .spawn()
+            .step(format_args!("start the sandbox helper {}", program.display()))?;
+        let line = Mutex::new(Some(Line { process, channel, greeted: false }));
+        Ok(Self { program, line })
+    }
+
+    /// Sends a backend's request, and waits for the reply.
+    pub(crate) fn ask<T: DeserializeOwned>(
+        &self,
+        request: backend::Request,
+        fds: &[BorrowedFd<'_>],
+    ) -> Result<(T, Vec<OwnedFd>)> {
+        let mut line = lock(&self.line);
+        let line = line.as_mut().ok_or_else(|| Error::unavailable("the sandbox has ended"))?;
+        let sent = line.channel.send_with(&ToKeeper::Backend(request), fds);
+        let answer = line.greet(&self.program).and_then(|()| {
+            let answer = sent.and_then(|()| line.channel.receive_with::<Reply<T>>());
+            answer.step("talk to the sandbox helper")
+        });
+        // A reply that came late would be taken for the next request's.
+        let (reply, fds) = answer.inspect_err(|_| line.channel.hang_up())?;
+        Ok((reply?, fds))
+    }
+
+    pub(crate) fn is_alive(&self) -> bool {
+        lock(&self.line).as_mut().is_some_and(|line| {
+            // Once greeted, a keeper speaks only when it is asked.
+            line.greet(&self.program).is_ok() && !line.channel.is_ready()
+        })
+    }
+
+    /// Unlike [`Self::is_alive`], this does not wait for a keeper that is still starting.
+    pub(crate) fn has_exited(&self) -> bool {
+        lock(&self.line).as_mut().is_none_or(|line| !matches!(line.process.try_wait(), Ok(None)))
+    }
+
+    /// Returns once every process below the keeper has ended.
+    pub(crate) fn close(&self, keep_folder: bool) {
+        let Some(mut line) = lock(&self.line).take() else {
+            return;
+        };
+        let closed = line.channel.send(&ToKeeper::Close { keep_folder }).is_ok()
+            && line.greet(&self.program).is_ok()
+            && line.channel.receive::<()>().is_ok();
+        line.channel.hang_up();
+        if !closed && !line.greeted {
+            let _ = line.process.kill();
+        }
+        // The kernel takes milliseconds to dismantle namespaces, and nobody needs to wait for that.
+        if let Ok(None) = line.process.try_wait() {
+            let _ = std::thread::Builder::new().spawn(move || line.process.wait());
+        }
+    }
+}
+
+impl Line {
+    fn greet(&mut self, program: &Path) -> Result<()> {
+        if !self.greeted {
+            let greeting = self.channel.receive::<String>().unwrap_or_default();
+            if greeting != GREETING {
+                self.channel.hang_up();
+                return Err(Error::unavailable(format_args!(
+                    "{} did not answer as \"{GREETING}\"; set `helper_path` to a `pinfold` binary \
+                     of that version",
+                    program.display()
+                )));
+            }
+            self.greeted = true;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        self.close(false);
+    }
+}

@@ -1,0 +1,43 @@
+//! Runs processes under a Pinfold policy, confined by the kernel.
+//!
+//! An [`Executor`] starts commands through three kinds of helper process:
+//!
+//! ```text
+//! host ── keeper ── supervisor ── warden ── command
+//!         outside   inside the    one for each
+//!                   sandbox       running command
+//! ```
+//!
+//! `helper` holds those processes: they spawn, reap and kill, and are the same on every backend.
+//! A backend only confines the supervisor, and so everything below it; `backend` is that seam.
+
+mod attached;
+mod backend;
+mod child;
+mod command;
+mod config;
+mod error;
+mod executor;
+mod gateway;
+mod helper;
+mod keeper;
+mod notices;
+mod protocol;
+mod sandbox;
+mod supervisor;
+#[expect(unsafe_code, reason = "the system calls that have no safe wrapper")]
+mod sys;
+mod wire;
+
+pub use child::Child;
+pub use command::Command;
+pub use config::{Backend, Config, Limits, Network};
+pub use error::{Error, ErrorKind, Result};
+pub use executor::Executor;
+pub use gateway::{Gateway, Guard, Loopback, SocketKind};
+pub use rustix::process::Signal;
+
+/// Locks `mutex`. No critical section in this crate can leave its data half changed.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,92 @@
+//! What the host says to each helper, and what it hears back.
+
+use std::ffi::CString;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Limits, backend, wire};
+
+/// The variable that turns a program into the keeper.
+pub(crate) const HELPER_VARIABLE: &str = "PINFOLD_INTERNAL_HELPER";
+
+/// The keeper's first message. Both sides must be the same release.
+pub(crate) const GREETING: &str = concat!("pinfold helper ", env!("CARGO_PKG_VERSION"));
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum ToKeeper {
+    /// Remove this folder at the end, even if the host is killed. No reply.
+    Own(#[serde(with = "wire::path")] PathBuf),
+    /// The backend defines the request and its reply, which comes inside a `Result`.
+    Backend(backend::Request),
+    /// End every process, then reply with `()` and exit.
+    Close { keep_folder: bool },
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum ToSupervisor {
+    /// The first message.
+    Limit(Limits),
+    /// Start a warden on the socket that comes with this.
+    Hire { warden: u64 },
+    /// Kill a warden and all below it, then close the pipe that comes with this.
+    Kill { warden: u64 },
+}
+
+/// The supervisor killed a command for passing a limit.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum Exceeded {
+    Memory,
+    Processes,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum ToWarden {
+    /// Comes with stdin, stdout and stderr. The reply is a `Result<(), LaunchError>`.
+    Launch(Launch),
+    /// Signal the command, or its whole process group.
+    Signal { number: i32, group: bool },
+    /// Give the terminal to the command's process group.
+    Foreground,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Launch {
+    /// The program, then its arguments.
+    pub(crate) argv: Vec<CString>,
+    /// Each is `NAME=value`.
+    pub(crate) env: Vec<CString>,
+    pub(crate) cwd: CString,
+    /// Descendants may outlive the command.
+    pub(crate) linger: bool,
+    /// Without this, the command gets a session of its own, which has no terminal.
+    pub(crate) attachment: Option<Attachment>,
+}
+
+/// How a command that stands in for the host process starts.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Attachment {
+    pub(crate) foreground: bool,
+    /// Signals that the host was started to ignore, as by `nohup`.
+    pub(crate) ignored_signals: Vec<i32>,
+}
+
+/// The step that failed, with its `errno`. The host writes the message, so no text is trusted.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum LaunchError {
+    Directory(i32),
+    Program(i32),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum FromWarden {
+    /// An attached command was stopped by this signal.
+    Stopped(i32),
+    /// The command ended with this wait status.
+    Exited(i32),
+    /// Follows `Exited`. While it lies unread, the socket stays readable for whoever polls it.
+    Left { descendants: bool },
+}
+
+/// A reply from the keeper to a backend's request.
+pub(crate) type Reply<T> = Result<T, Error>;

@@ -1,0 +1,182 @@
+//! One live sandbox: a keeper, its backend and its supervisors.
+
+use std::collections::BTreeMap;
+use std::ffi::{CString, OsStr, OsString};
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use pinfold_policy::PathPolicy;
+
+use crate::backend::{self, Context, Driver, Synced};
+use crate::error::Step;
+use crate::protocol::{Attachment, Launch, LaunchError, ToWarden};
+use crate::supervisor::Supervisor;
+use crate::{Backend, Child, Command, Error, ErrorKind, Result, lock};
+
+/// Everything in it ends when it is closed or dropped.
+pub(crate) struct Sandbox {
+    backend: Backend,
+    context: Context,
+    /// `None` once closed.
+    live: Mutex<Option<Live>>,
+}
+
+struct Live {
+    driver: Box<dyn Driver>,
+    /// For ordinary commands and for sealed ones, each started when first needed.
+    supervisors: [Option<Arc<Supervisor>>; 2],
+}
+
+impl Sandbox {
+    /// Sets up a sandbox that is ready for commands of one kind.
+    pub(crate) fn start(backend: Backend, context: Context, sealed: bool) -> Result<Self> {
+        let mut live = Live {
+            driver: backend::driver(backend, context.clone())?,
+            supervisors: [None, None],
+        };
+        live.supervisor(&context, sealed)?;
+        Ok(Self { backend, context, live: Mutex::new(Some(live)) })
+    }
+
+    /// Brings the sandbox in line with the policy. If that fails, the caller must close it.
+    pub(crate) fn sync(&self) -> Result<Synced> {
+        let mut live = lock(&self.live);
+        let live = live.as_mut().ok_or_else(ended)?;
+        // Read under the lock, so that an older policy is never applied over a newer one.
+        live.driver.sync(&self.context.paths.current())
+    }
+
+    /// Collects the supervisors' notices, and says whether the sandbox still runs.
+    pub(crate) fn check(&self) -> bool {
+        let supervised = lock(&self.live).as_ref().is_some_and(|live| {
+            live.supervisors.iter().flatten().all(|supervisor| supervisor.check())
+        });
+        supervised && self.context.keeper.is_alive()
+    }
+
+    pub(crate) fn spawn(self: &Arc<Self>, command: Command, attachment: Option<Attachment>) -> Result<Child> {
+        let policy = self.context.paths.current();
+        let (supervisor, backend_variables) = {
+            let mut live = lock(&self.live);
+            let live = live.as_mut().ok_or_else(ended)?;
+            (live.supervisor(&self.context, command.sealed)?, live.driver.variables(&policy))
+        };
+        let cwd = match &command.cwd {
+            Some(cwd) => policy.workspace().join(cwd),
+            None => policy.workspace().to_owned(),
+        };
+        let launch = ToWarden::Launch(Launch {
+            argv: std::iter::once(&command.program)
+                .chain(&command.args)
+                .map(|word| c_string("an argument", word.as_bytes()))
+                .collect::<Result<_>>()?,
+            env: self.environment(&policy, &cwd, backend_variables, &command)?,
+            cwd: c_string("the folder's name", cwd.as_os_str().as_bytes())?,
+            linger: self.context.config.session && !command.sealed,
+            attachment,
+        });
+        let stdio = [or_null(command.stdin)?, or_null(command.stdout)?, or_null(command.stderr)?];
+        let warden = supervisor
+            .launch(&launch, &stdio.each_ref().map(AsFd::as_fd))
+            .step("hand the command to the sandbox")?
+            .map_err(|error| describe(&error, &command.program, &cwd))?;
+        Ok(Child::new(warden, supervisor, Arc::clone(self)))
+    }
+
+    fn environment(
+        &self,
+        _policy: &PathPolicy,
+        cwd: &Path,
+        backend_variables: Vec<(OsString, OsString)>,
+        command: &Command,
+    ) -> Result<Vec<CString>> {
+        let Context { config, tmpdir, .. } = &self.context;
+        let gateway = config.network.gateway().filter(|_| self.backend != Backend::None);
+        let gateway_variables = gateway.into_iter().flat_map(|gateway| gateway.variables());
+        let mut overrides = vec![("TMPDIR".into(), tmpdir.into()), ("PWD".into(), cwd.into())];
+        overrides.extend(backend_variables);
+        overrides.extend(gateway_variables.map(|(name, value)| (name.into(), value.into())));
+
+        let mut variables: BTreeMap<_, _> = config.env.iter().map(|(name, value)| (name, value)).collect();
+        for (name, value) in &overrides {
+            if value.is_empty() {
+                variables.remove(name);
+            } else {
+                variables.insert(name, value);
+            }
+        }
+        variables.extend(command.env.iter().map(|(name, value)| (name, value)));
+        variables
+            .into_iter()
+            .map(|(name, value)| c_string("a variable", [name.as_bytes(), b"=", value.as_bytes()].concat()))
+            .collect()
+    }
+
+    pub(crate) fn view(&self, path: &Path) -> Option<(PathBuf, OwnedFd)> {
+        lock(&self.live).as_mut()?.driver.view(path)
+    }
+
+    /// Returns once every process in the sandbox has ended.
+    pub(crate) fn close(&self, keep_tmpdir: bool) {
+        self.context.keeper.close(keep_tmpdir);
+        let live = lock(&self.live).take();
+        drop(live);
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        self.close(false);
+    }
+}
+
+impl Live {
+    fn supervisor(&mut self, context: &Context, sealed: bool) -> Result<Arc<Supervisor>> {
+        let slot = &mut self.supervisors[usize::from(sealed)];
+        if let Some(supervisor) = slot {
+            return Ok(Arc::clone(supervisor));
+        }
+        let (supervisor, socket) = Supervisor::new(context.config.limits, context.notices.clone())?;
+        self.driver.start(&context.paths.current(), sealed, socket)?;
+        Ok(Arc::clone(slot.insert(Arc::new(supervisor))))
+    }
+}
+
+fn ended() -> Error {
+    Error::unavailable("the sandbox has ended")
+}
+
+fn c_string(what: &str, bytes: impl Into<Vec<u8>>) -> Result<CString> {
+    CString::new(bytes)
+        .map_err(|_| Error::new(ErrorKind::InvalidCommand, format_args!("{what} holds a NUL byte")))
+}
+
+fn or_null(fd: Option<OwnedFd>) -> Result<OwnedFd> {
+    let null = || File::options().read(true).write(true).open("/dev/null");
+    fd.map_or_else(|| null().map(OwnedFd::from).step("open /dev/null"), Ok)
+}
+
+fn describe(error: &LaunchError, program: &OsStr, cwd: &Path) -> Error {
+    let program = program.display();
+    match *error {
+        LaunchError::Directory(errno) => Error::new(
+            ErrorKind::BadDirectory,
+            format_args!("cannot start in {}: {}", cwd.display(), io::Error::from_raw_os_error(errno)),
+        ),
+        LaunchError::Program(libc::ENOENT) => {
+            Error::new(ErrorKind::NotFound, format_args!("{program}: command not found"))
+        }
+        LaunchError::Program(errno) => {
+            let kind = match errno {
+                libc::EAGAIN | libc::ENOMEM | libc::EMFILE | libc::ENFILE => ErrorKind::Unavailable,
+                libc::E2BIG => ErrorKind::InvalidCommand,
+                _ => ErrorKind::NotExecutable,
+            };
+            Error::new(kind, format_args!("{program}: {}", io::Error::from_raw_os_error(errno)))
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Safe wrappers for the system calls that rustix lacks or leaves `unsafe`.
+
+pub(crate) mod entry;
+pub(crate) mod signals;
+pub(crate) mod spawn;
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use rustix::process::Pid;
+
+/// Forks a helper. Returns `None` in the new process, which must go on to [`run_and_exit`].
+pub(crate) fn fork() -> io::Result<Option<Pid>> {
+    entry::assert_helper();
+    // SAFETY: a helper has one thread, so the copy holds no lock that another thread took.
+    check(unsafe { libc::fork() }).map(Pid::from_raw)
+}
+
+/// Runs `main` as all that is left of this process's life.
+pub(crate) fn run_and_exit(main: impl FnOnce() -> io::Result<()>) -> ! {
+    let succeeded = matches!(catch_unwind(AssertUnwindSafe(main)), Ok(Ok(())));
+    exit(i32::from(!succeeded))
+}
+
+/// Exits without running the exit handlers, which belong to the host's program.
+pub(crate) fn exit(status: i32) -> ! {
+    // SAFETY: nothing runs afterwards that could see an unfinished state.
+    unsafe { libc::_exit(status) }
+}
+
+/// Closes every descriptor but the standard three and `kept`.
+///
+/// For the start of [`run_and_exit`]: what owned the others is never used or dropped after that.
+pub(crate) fn close_all_but(kept: &[BorrowedFd<'_>]) {
+    entry::assert_helper();
+    signals::block_all();
+    let mut kept: Vec<_> = kept.iter().map(AsRawFd::as_raw_fd).collect();
+    kept.sort_unstable();
+    let mut first = 3;
+    for fd in kept.into_iter().chain([i32::MAX]) {
+        if first < fd {
+            close_range(first, fd - 1);
+        }
+        first = first.max(fd.saturating_add(1));
+    }
+}
+
+fn close_range(first: i32, last: i32) {
+    // SAFETY: see `close_all_but`; no live value owns these descriptors.
+    #[cfg(target_os = "linux")]
+    if unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) } == 0 {
+        return;
+    }
+    let open = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
+    let open: Vec<i32> = open.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    for fd in open.into_iter().filter(|fd| (first..=last).contains(fd)) {
+        // SAFETY: as above.
+        unsafe { libc::close(fd) };
+    }
+}
+
+/// Turns the C convention of -1 and `errno` into a result.
+pub(crate) fn check<T: PartialEq + From<i8>>(returned: T) -> io::Result<T> {
+    if returned == T::from(-1) { Err(io::Error::last_os_error()) } else { Ok(returned) }
+}
