@@ -8,7 +8,10 @@ use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::process::ExitStatus;
 
-use libc::{SIGALRM, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, SIGUSR1, SIGUSR2, SIGWINCH};
+use libc::{
+    SIGALRM, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, SIGUSR1,
+    SIGUSR2, SIGWINCH,
+};
 use rustix::process::{Signal, getpgrp, getpid, kill_current_process_group, kill_process};
 use rustix::termios::{tcgetpgrp, tcsetpgrp};
 
@@ -27,7 +30,8 @@ pub(crate) fn run(
     launch: impl FnOnce(Command, Attachment) -> Result<Child>,
 ) -> Result<ExitStatus> {
     // In a pipeline the neighbours need the terminal too, so the command gets it only on demand.
-    let is_interactive = command.stdin.is_none() && io::stdin().is_terminal() && io::stdout().is_terminal();
+    let is_interactive =
+        command.stdin.is_none() && io::stdin().is_terminal() && io::stdout().is_terminal();
     inherit(&mut command.stdin, io::stdin().as_fd());
     inherit(&mut command.stdout, io::stdout().as_fd());
     inherit(&mut command.stderr, io::stderr().as_fd());
@@ -37,14 +41,26 @@ pub(crate) fn run(
         .chain(TO_THE_COMMAND)
         .partition(|&signal| signals::is_ignored(signal));
     let signals = Signals::catch(&passed_on).step("catch signals")?;
-    let mut terminal = Terminal { device: File::open("/dev/tty").ok(), is_lent: false };
+    let mut terminal = Terminal {
+        device: File::open("/dev/tty").ok(),
+        is_lent: false,
+    };
     terminal.is_lent = is_interactive && terminal.is_ours();
-    let child = launch(command, Attachment { foreground: terminal.is_lent, ignored_signals })?;
+    let child = launch(
+        command,
+        Attachment {
+            foreground: terminal.is_lent,
+            ignored_signals,
+        },
+    )?;
 
     loop {
         let [changed, _] = wire::ready([child.as_fd(), signals.as_fd()], None);
         for number in signals.take() {
-            child.tell(&ToWarden::Signal { number, group: TO_THE_GROUP.contains(&number) });
+            child.tell(&ToWarden::Signal {
+                number,
+                group: TO_THE_GROUP.contains(&number),
+            });
         }
         if !changed {
             continue;
@@ -62,7 +78,10 @@ pub(crate) fn run(
             terminal.is_lent = true;
             child.tell(&ToWarden::Foreground);
         }
-        child.tell(&ToWarden::Signal { number: SIGCONT, group: true });
+        child.tell(&ToWarden::Signal {
+            number: SIGCONT,
+            group: true,
+        });
     }
 }
 
@@ -95,7 +114,9 @@ struct Terminal {
 
 impl Terminal {
     fn is_ours(&self) -> bool {
-        self.device.as_ref().is_some_and(|device| tcgetpgrp(device) == Ok(getpgrp()))
+        self.device
+            .as_ref()
+            .is_some_and(|device| tcgetpgrp(device) == Ok(getpgrp()))
     }
 
     /// Says whether it was lent.

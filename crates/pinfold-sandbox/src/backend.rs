@@ -111,7 +111,9 @@ struct Native(Arc<Keeper>);
 
 impl Driver for Native {
     fn start(&mut self, _: &PathPolicy, _sealed: bool, socket: OwnedFd) -> Result<()> {
-        self.0.ask(Request::Native, &[socket.as_fd()]).map(|((), _)| ())
+        self.0
+            .ask(Request::Native, &[socket.as_fd()])
+            .map(|((), _)| ())
     }
 
     fn sync(&mut self, _: &PathPolicy) -> Result<Synced> {

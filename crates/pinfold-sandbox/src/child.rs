@@ -64,7 +64,10 @@ impl Child {
 
     /// Sends `signal` to the command's process group, unless the command has ended.
     pub fn signal(&self, signal: Signal) {
-        self.tell(&ToWarden::Signal { number: signal.as_raw(), group: true });
+        self.tell(&ToWarden::Signal {
+            number: signal.as_raw(),
+            group: true,
+        });
     }
 
     /// Kills the command and every descendant, however it detached itself, and nothing else.
@@ -93,7 +96,9 @@ impl Child {
     }
 
     fn warden(&self) -> &Warden {
-        self.warden.as_ref().expect("a child keeps its warden until it is dropped")
+        self.warden
+            .as_ref()
+            .expect("a child keeps its warden until it is dropped")
     }
 
     fn channel(&self) -> &Channel {
@@ -111,7 +116,10 @@ impl Drop for Child {
     fn drop(&mut self) {
         let is_vacant = self.status.get().is_some()
             && !*self.killed.get_mut()
-            && matches!(self.channel().receive(), Ok(FromWarden::Left { descendants: false }));
+            && matches!(
+                self.channel().receive(),
+                Ok(FromWarden::Left { descendants: false })
+            );
         if is_vacant && let Some(warden) = self.warden.take() {
             self.supervisor.release(warden);
         }

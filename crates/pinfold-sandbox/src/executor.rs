@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
-use pinfold_policy::Paths;
+use pinfold_policy::{Lifetime, Paths, Watch};
 
 use crate::backend::{self, Context, Synced};
 use crate::error::Step;
@@ -14,7 +14,7 @@ use crate::keeper::Keeper;
 use crate::notices::Notices;
 use crate::protocol::Attachment;
 use crate::sandbox::Sandbox;
-use crate::{Backend, Child, Command, Config, Error, ErrorKind, Guard, Result, attached, lock};
+use crate::{Backend, Child, Command, Config, Error, ErrorKind, Result, attached, lock};
 
 /// Runs commands under a policy. It starts nothing until it is needed, and dropping it closes it.
 pub struct Executor(Arc<Shared>);
@@ -37,7 +37,7 @@ struct State {
     singles: Vec<Weak<Sandbox>>,
     /// The backend that has worked.
     backend: Option<Backend>,
-    watch: Option<Guard>,
+    watch: Option<Watch>,
 }
 
 impl Executor {
@@ -74,7 +74,9 @@ impl Executor {
     ///
     /// This changes the process's signal handlers until it returns, so run one at a time.
     pub fn run_attached(&self, command: Command) -> Result<ExitStatus> {
-        attached::run(command, |command, attachment| self.launch(command, Some(attachment)))
+        attached::run(command, |command, attachment| {
+            self.launch(command, Some(attachment))
+        })
     }
 
     /// Applies the policy to running commands now. Each `spawn` does this too.
@@ -89,9 +91,14 @@ impl Executor {
         lock(&self.0.state).backend
     }
 
-    /// What the user should know, such as that jobs were lost. Each is returned once.
+    /// What the user should know, such as that jobs were lost or that a command planted a hook.
+    /// Call it after each command. Each notice is returned once.
     pub fn take_notices(&self) -> Vec<String> {
-        self.0.notices.take()
+        // If this fails, the next command says why.
+        let _ = self.0.paths.refresh();
+        let mut notices = self.0.notices.take();
+        notices.extend(self.0.paths.take_notices());
+        notices
     }
 
     /// Where `path` lies in a folder that is private to the session, such as its `/tmp` or a
@@ -105,7 +112,10 @@ impl Executor {
 
     /// Ends every process and removes `$TMPDIR`. Nothing runs afterwards.
     pub fn close(&self) {
-        let closed = State { closed: true, ..State::default() };
+        let closed = State {
+            closed: true,
+            ..State::default()
+        };
         let mut state = std::mem::replace(&mut *lock(&self.0.state), closed);
         for sandbox in state.sandboxes() {
             sandbox.close(false);
@@ -120,6 +130,11 @@ impl Executor {
 
     fn launch(&self, command: Command, attachment: Option<Attachment>) -> Result<Child> {
         self.tmpdir()?;
+        self.0.watch(if attachment.is_some() {
+            Lifetime::OneCommand
+        } else {
+            Lifetime::Session
+        });
         self.0.paths.refresh().map_err(Error::unavailable)?;
         self.0.sandbox(command.sealed)?.spawn(command, attachment)
     }
@@ -146,20 +161,19 @@ impl Shared {
         ))?;
         // The file tools need the folder even where no helper can start; `spawn` reports why.
         state.spare = Keeper::start(&self.config, made.path()).ok().map(Arc::new);
-        self.paths.add_scratch(made.path()).map_err(Error::unavailable)?;
+        self.paths
+            .add_scratch(made.path())
+            .map_err(Error::unavailable)?;
         Ok(self.tmpdir.get_or_init(|| made.keep()))
     }
 
     /// A sandbox that obeys the current policy.
-    fn sandbox(self: &Arc<Self>, sealed: bool) -> Result<Arc<Sandbox>> {
+    fn sandbox(&self, sealed: bool) -> Result<Arc<Sandbox>> {
         let mut state = lock(&self.state);
         let tmpdir = self.make_tmpdir(&mut state)?;
         self.sync(&mut state);
         if let Some(session) = &state.session {
             return Ok(Arc::clone(session));
-        }
-        if state.watch.is_none() {
-            state.watch = Some(self.watch());
         }
         let sandbox = Arc::new(self.start(&mut state, tmpdir, sealed)?);
         if self.config.session {
@@ -171,13 +185,15 @@ impl Shared {
     }
 
     /// Follows the policy between commands too, for the sake of running jobs.
-    fn watch(self: &Arc<Self>) -> Guard {
+    fn watch(self: &Arc<Self>, lifetime: Lifetime) {
         let shared = Arc::downgrade(self);
-        Box::new(self.paths.watch(Box::new(move || {
-            if let Some(shared) = shared.upgrade() {
-                shared.sync(&mut lock(&shared.state));
-            }
-        })))
+        lock(&self.state).watch.get_or_insert_with(|| {
+            self.paths.watch(lifetime, move |_| {
+                if let Some(shared) = shared.upgrade() {
+                    shared.sync(&mut lock(&shared.state));
+                }
+            })
+        });
     }
 
     /// Starts a sandbox on the first backend that this machine has.
@@ -218,7 +234,10 @@ impl Shared {
             (keeper, tmpdir.to_owned())
         } else {
             let own = folder::create_in(tmpdir).step("create the command's $TMPDIR")?;
-            (Arc::new(Keeper::start(&self.config, own.path())?), own.keep())
+            (
+                Arc::new(Keeper::start(&self.config, own.path())?),
+                own.keep(),
+            )
         };
         Ok(Context {
             paths: self.paths.clone(),
@@ -239,7 +258,9 @@ impl Shared {
                 None => "its supervisor ended".to_owned(),
             };
             sandbox.close(self.config.session);
-            state.singles.retain(|single| single.as_ptr() != Arc::as_ptr(&sandbox));
+            state
+                .singles
+                .retain(|single| single.as_ptr() != Arc::as_ptr(&sandbox));
             state.session = None;
             self.mind_tmpdir(state);
             self.notices.push(format!(

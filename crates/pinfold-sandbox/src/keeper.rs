@@ -40,10 +40,16 @@ impl Keeper {
         };
         let (channel, theirs) = Channel::pair().step("make a socket for the sandbox helper")?;
         // Sent first: from its first instruction on, the keeper cleans up after a killed host.
-        channel.send(&ToKeeper::Own(folder.to_owned())).step("talk to the sandbox helper")?;
-        let loader_variables = ["LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH"]
-            .into_iter()
-            .filter_map(|name| Some((name, std::env::var_os(name)?)));
+        channel
+            .send(&ToKeeper::Own(folder.to_owned()))
+            .step("talk to the sandbox helper")?;
+        let loader_variables = [
+            "LD_LIBRARY_PATH",
+            "DYLD_LIBRARY_PATH",
+            "DYLD_FALLBACK_LIBRARY_PATH",
+        ]
+        .into_iter()
+        .filter_map(|name| Some((name, std::env::var_os(name)?)));
         let process = process::Command::new(&program)
             .arg0("pinfold-helper")
             .env_clear()
@@ -55,8 +61,15 @@ impl Keeper {
             // What is sent to the host's process group must leave the keeper to clean up.
             .process_group(0)
             .spawn()
-            .step(format_args!("start the sandbox helper {}", program.display()))?;
-        let line = Mutex::new(Some(Line { process, channel, greeted: false }));
+            .step(format_args!(
+                "start the sandbox helper {}",
+                program.display()
+            ))?;
+        let line = Mutex::new(Some(Line {
+            process,
+            channel,
+            greeted: false,
+        }));
         Ok(Self { program, line })
     }
 
@@ -67,7 +80,9 @@ impl Keeper {
         fds: &[BorrowedFd<'_>],
     ) -> Result<(T, Vec<OwnedFd>)> {
         let mut line = lock(&self.line);
-        let line = line.as_mut().ok_or_else(|| Error::unavailable("the sandbox has ended"))?;
+        let line = line
+            .as_mut()
+            .ok_or_else(|| Error::unavailable("the sandbox has ended"))?;
         let sent = line.channel.send_with(&ToKeeper::Backend(request), fds);
         let answer = line.greet(&self.program).and_then(|()| {
             let answer = sent.and_then(|()| line.channel.receive_with::<Reply<T>>());
@@ -87,7 +102,9 @@ impl Keeper {
 
     /// Unlike [`Self::is_alive`], this does not wait for a keeper that is still starting.
     pub(crate) fn has_exited(&self) -> bool {
-        lock(&self.line).as_mut().is_none_or(|line| !matches!(line.process.try_wait(), Ok(None)))
+        lock(&self.line)
+            .as_mut()
+            .is_none_or(|line| !matches!(line.process.try_wait(), Ok(None)))
     }
 
     /// Returns once every process below the keeper has ended.

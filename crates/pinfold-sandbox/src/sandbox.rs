@@ -39,7 +39,11 @@ impl Sandbox {
             supervisors: [None, None],
         };
         live.supervisor(&context, sealed)?;
-        Ok(Self { backend, context, live: Mutex::new(Some(live)) })
+        Ok(Self {
+            backend,
+            context,
+            live: Mutex::new(Some(live)),
+        })
     }
 
     /// Brings the sandbox in line with the policy. If that fails, the caller must close it.
@@ -53,17 +57,27 @@ impl Sandbox {
     /// Collects the supervisors' notices, and says whether the sandbox still runs.
     pub(crate) fn check(&self) -> bool {
         let supervised = lock(&self.live).as_ref().is_some_and(|live| {
-            live.supervisors.iter().flatten().all(|supervisor| supervisor.check())
+            live.supervisors
+                .iter()
+                .flatten()
+                .all(|supervisor| supervisor.check())
         });
         supervised && self.context.keeper.is_alive()
     }
 
-    pub(crate) fn spawn(self: &Arc<Self>, command: Command, attachment: Option<Attachment>) -> Result<Child> {
+    pub(crate) fn spawn(
+        self: &Arc<Self>,
+        command: Command,
+        attachment: Option<Attachment>,
+    ) -> Result<Child> {
         let policy = self.context.paths.current();
         let (supervisor, backend_variables) = {
             let mut live = lock(&self.live);
             let live = live.as_mut().ok_or_else(ended)?;
-            (live.supervisor(&self.context, command.sealed)?, live.driver.variables(&policy))
+            (
+                live.supervisor(&self.context, command.sealed)?,
+                live.driver.variables(&policy),
+            )
         };
         let cwd = match &command.cwd {
             Some(cwd) => policy.workspace().join(cwd),
@@ -79,7 +93,11 @@ impl Sandbox {
             linger: self.context.config.session && !command.sealed,
             attachment,
         });
-        let stdio = [or_null(command.stdin)?, or_null(command.stdout)?, or_null(command.stderr)?];
+        let stdio = [
+            or_null(command.stdin)?,
+            or_null(command.stdout)?,
+            or_null(command.stderr)?,
+        ];
         let warden = supervisor
             .launch(&launch, &stdio.each_ref().map(AsFd::as_fd))
             .step("hand the command to the sandbox")?
@@ -95,13 +113,20 @@ impl Sandbox {
         command: &Command,
     ) -> Result<Vec<CString>> {
         let Context { config, tmpdir, .. } = &self.context;
-        let gateway = config.network.gateway().filter(|_| self.backend != Backend::None);
+        let gateway = config
+            .network
+            .gateway()
+            .filter(|_| self.backend != Backend::None);
         let gateway_variables = gateway.into_iter().flat_map(|gateway| gateway.variables());
         let mut overrides = vec![("TMPDIR".into(), tmpdir.into()), ("PWD".into(), cwd.into())];
         overrides.extend(backend_variables);
         overrides.extend(gateway_variables.map(|(name, value)| (name.into(), value.into())));
 
-        let mut variables: BTreeMap<_, _> = config.env.iter().map(|(name, value)| (name, value)).collect();
+        let mut variables: BTreeMap<_, _> = config
+            .env
+            .iter()
+            .map(|(name, value)| (name, value))
+            .collect();
         for (name, value) in &overrides {
             if value.is_empty() {
                 variables.remove(name);
@@ -112,7 +137,12 @@ impl Sandbox {
         variables.extend(command.env.iter().map(|(name, value)| (name, value)));
         variables
             .into_iter()
-            .map(|(name, value)| c_string("a variable", [name.as_bytes(), b"=", value.as_bytes()].concat()))
+            .map(|(name, value)| {
+                c_string(
+                    "a variable",
+                    [name.as_bytes(), b"=", value.as_bytes()].concat(),
+                )
+            })
             .collect()
     }
 
@@ -141,7 +171,8 @@ impl Live {
             return Ok(Arc::clone(supervisor));
         }
         let (supervisor, socket) = Supervisor::new(context.config.limits, context.notices.clone())?;
-        self.driver.start(&context.paths.current(), sealed, socket)?;
+        self.driver
+            .start(&context.paths.current(), sealed, socket)?;
         Ok(Arc::clone(slot.insert(Arc::new(supervisor))))
     }
 }
@@ -151,8 +182,12 @@ fn ended() -> Error {
 }
 
 fn c_string(what: &str, bytes: impl Into<Vec<u8>>) -> Result<CString> {
-    CString::new(bytes)
-        .map_err(|_| Error::new(ErrorKind::InvalidCommand, format_args!("{what} holds a NUL byte")))
+    CString::new(bytes).map_err(|_| {
+        Error::new(
+            ErrorKind::InvalidCommand,
+            format_args!("{what} holds a NUL byte"),
+        )
+    })
 }
 
 fn or_null(fd: Option<OwnedFd>) -> Result<OwnedFd> {
@@ -165,18 +200,26 @@ fn describe(error: &LaunchError, program: &OsStr, cwd: &Path) -> Error {
     match *error {
         LaunchError::Directory(errno) => Error::new(
             ErrorKind::BadDirectory,
-            format_args!("cannot start in {}: {}", cwd.display(), io::Error::from_raw_os_error(errno)),
+            format_args!(
+                "cannot start in {}: {}",
+                cwd.display(),
+                io::Error::from_raw_os_error(errno)
+            ),
         ),
-        LaunchError::Program(libc::ENOENT) => {
-            Error::new(ErrorKind::NotFound, format_args!("{program}: command not found"))
-        }
+        LaunchError::Program(libc::ENOENT) => Error::new(
+            ErrorKind::NotFound,
+            format_args!("{program}: command not found"),
+        ),
         LaunchError::Program(errno) => {
             let kind = match errno {
                 libc::EAGAIN | libc::ENOMEM | libc::EMFILE | libc::ENFILE => ErrorKind::Unavailable,
                 libc::E2BIG => ErrorKind::InvalidCommand,
                 _ => ErrorKind::NotExecutable,
             };
-            Error::new(kind, format_args!("{program}: {}", io::Error::from_raw_os_error(errno)))
+            Error::new(
+                kind,
+                format_args!("{program}: {}", io::Error::from_raw_os_error(errno)),
+            )
         }
     }
 }

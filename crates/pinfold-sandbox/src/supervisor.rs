@@ -38,7 +38,9 @@ impl Supervisor {
     /// The handle, and the socket on which a backend is to start the process.
     pub(crate) fn new(limits: Limits, notices: Notices) -> Result<(Self, OwnedFd)> {
         let (channel, theirs) = Channel::pair().step("make a socket for the supervisor")?;
-        channel.send(&ToSupervisor::Limit(limits)).step("talk to the supervisor")?;
+        channel
+            .send(&ToSupervisor::Limit(limits))
+            .step("talk to the supervisor")?;
         let supervisor = Self {
             channel: Mutex::new(channel),
             idle: Mutex::default(),

@@ -48,19 +48,32 @@ impl Channel {
         #[cfg(target_vendor = "apple")]
         rustix::net::sockopt::set_socket_nosigpipe(&socket, true)?;
         let max_incoming = MAX_REPLY_BYTES;
-        Ok((Self { socket, max_incoming }, theirs.into()))
+        Ok((
+            Self {
+                socket,
+                max_incoming,
+            },
+            theirs.into(),
+        ))
     }
 
     /// The end that answers.
     pub(crate) fn answering(socket: OwnedFd) -> Self {
-        Self { socket: socket.into(), max_incoming: MAX_REQUEST_BYTES }
+        Self {
+            socket: socket.into(),
+            max_incoming: MAX_REQUEST_BYTES,
+        }
     }
 
     pub(crate) fn send(&self, message: &impl Serialize) -> io::Result<()> {
         self.send_with(message, &[])
     }
 
-    pub(crate) fn send_with(&self, message: &impl Serialize, fds: &[BorrowedFd<'_>]) -> io::Result<()> {
+    pub(crate) fn send_with(
+        &self,
+        message: &impl Serialize,
+        fds: &[BorrowedFd<'_>],
+    ) -> io::Result<()> {
         let mut frame = postcard::to_extend(message, vec![0; 4]).map_err(io::Error::other)?;
         let length = u32::try_from(frame.len() - 4).map_err(io::Error::other)?;
         frame[..4].copy_from_slice(&length.to_le_bytes());
@@ -89,7 +102,10 @@ impl Channel {
         self.fill(&mut length, &mut fds)?;
         let length = u32::from_le_bytes(length) as usize;
         if length > self.max_incoming {
-            return Err(io::Error::new(io::ErrorKind::InvalidData, "an oversized message"));
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidData,
+                "an oversized message",
+            ));
         }
         let mut body = vec![0; length];
         self.fill(&mut body, &mut fds)?;
@@ -103,7 +119,8 @@ impl Channel {
             let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FDS))];
             let mut control = RecvAncillaryBuffer::new(&mut space);
             let mut bytes = [IoSliceMut::new(buffer)];
-            let received = retry_on_intr(|| recvmsg(&self.socket, &mut bytes, &mut control, FLAGS.1))?;
+            let received =
+                retry_on_intr(|| recvmsg(&self.socket, &mut bytes, &mut control, FLAGS.1))?;
             for message in control.drain() {
                 if let RecvAncillaryMessage::ScmRights(rights) = message {
                     fds.extend(rights);
@@ -117,7 +134,10 @@ impl Channel {
                 return Err(rustix::io::Errno::MFILE.into());
             }
             if received.bytes == 0 {
-                return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the helper has ended"));
+                return Err(io::Error::new(
+                    io::ErrorKind::UnexpectedEof,
+                    "the helper has ended",
+                ));
             }
             buffer = &mut buffer[received.bytes..];
         }
@@ -147,7 +167,10 @@ impl AsFd for Channel {
 }
 
 /// Waits until one of `fds` can be read, a signal arrives or the time is up.
-pub(crate) fn ready<const N: usize>(fds: [BorrowedFd<'_>; N], timeout: Option<Duration>) -> [bool; N] {
+pub(crate) fn ready<const N: usize>(
+    fds: [BorrowedFd<'_>; N],
+    timeout: Option<Duration>,
+) -> [bool; N] {
     let mut polled = fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
     let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
     let _ = poll(&mut polled, timeout.as_ref());

@@ -19,7 +19,9 @@ impl Brood {
     /// Makes this process the one that its descendants' orphans fall to.
     pub(super) fn adopt() -> io::Result<Self> {
         processes::adopt_orphans()?;
-        Ok(Self { changes: Signals::only(libc::SIGCHLD)? })
+        Ok(Self {
+            changes: Signals::only(libc::SIGCHLD)?,
+        })
     }
 
     /// Reports each child that has ended or stopped, and says whether any child is left.
@@ -40,7 +42,10 @@ impl Brood {
     /// So the caller repeats this until there is none.
     pub(super) fn kill_strays(&self, spared: impl Fn(Pid) -> bool) -> bool {
         let mut found = false;
-        for stray in processes::children(getpid()).into_iter().filter(|&child| !spared(child)) {
+        for stray in processes::children(getpid())
+            .into_iter()
+            .filter(|&child| !spared(child))
+        {
             // One that became another user's, through `sudo`, is beyond reach: do not wait for it.
             found |= processes::kill_tree(stray);
         }

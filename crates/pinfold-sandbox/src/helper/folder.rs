@@ -25,7 +25,9 @@ pub(crate) fn restore(folder: &Path) {
 
 /// Removes `folder`, even where a command took away its own permissions, as Go's cache does.
 pub(crate) fn remove(folder: &Path) {
-    if fs::remove_dir_all(folder).is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) {
+    if fs::remove_dir_all(folder)
+        .is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
+    {
         let _ = unlock(rustix::fs::CWD, folder);
         let _ = fs::remove_dir_all(folder);
     }

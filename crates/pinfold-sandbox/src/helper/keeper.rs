@@ -24,7 +24,12 @@ pub(crate) fn main() -> io::Result<()> {
     let host = Channel::answering(rustix::io::fcntl_dupfd_cloexec(rustix::stdio::stdin(), 3)?);
     rustix::stdio::dup2_stdin(rustix::stdio::stdout())?;
     std::env::set_current_dir("/")?;
-    let mut keeper = Keeper { host, brood: Brood::adopt()?, supervisors: Vec::new(), folder: None };
+    let mut keeper = Keeper {
+        host,
+        brood: Brood::adopt()?,
+        supervisors: Vec::new(),
+        folder: None,
+    };
     // If the host is already dead, its first message still says what to remove.
     let _ = keeper.host.send(&GREETING);
 
@@ -61,7 +66,9 @@ impl Keeper {
             }
             match self.host.receive_with() {
                 Ok((ToKeeper::Own(folder), _)) => self.folder = Some(folder),
-                Ok((ToKeeper::Backend(request), fds)) => served.serve(request, Call { keeper: self, fds }),
+                Ok((ToKeeper::Backend(request), fds)) => {
+                    served.serve(request, Call { keeper: self, fds })
+                }
                 Ok((ToKeeper::Close { keep_folder }, _)) => {
                     self.folder.take_if(|_| keep_folder);
                     return;
@@ -72,7 +79,10 @@ impl Keeper {
     }
 
     fn wait(&self, alarm: Option<BorrowedFd<'_>>) -> [bool; 3] {
-        let mut polled = vec![PollFd::new(&self.host, PollFlags::IN), PollFd::new(&self.brood, PollFlags::IN)];
+        let mut polled = vec![
+            PollFd::new(&self.host, PollFlags::IN),
+            PollFd::new(&self.brood, PollFlags::IN),
+        ];
         polled.extend(alarm.map(|alarm| PollFd::from_borrowed_fd(alarm, PollFlags::PRI)));
         let _ = poll(&mut polled, None);
         std::array::from_fn(|index| polled.get(index).is_some_and(|fd| !fd.revents().is_empty()))
@@ -104,19 +114,30 @@ impl Call<'_> {
         fork: impl FnOnce() -> io::Result<Option<Pid>>,
         confine: impl FnOnce() -> Result<Vec<OwnedFd>>,
     ) -> Result<Vec<OwnedFd>> {
-        let socket = self.fds.pop().ok_or_else(|| Error::unavailable("the supervisor has no socket"))?;
+        let socket = self
+            .fds
+            .pop()
+            .ok_or_else(|| Error::unavailable("the supervisor has no socket"))?;
         let (report, theirs) = Channel::pair().step("make a socket for the supervisor")?;
         let Some(supervisor) = fork().step("start the supervisor")? else {
             sys::run_and_exit(|| {
-                let confined = processes::guard_memory().step("guard the supervisor's memory").and_then(|()| confine());
+                let confined = processes::guard_memory()
+                    .step("guard the supervisor's memory")
+                    .and_then(|()| confine());
                 let is_confined = confined.is_ok();
                 send(&Channel::answering(theirs), confined.map(|fds| ((), fds)))?;
                 sys::close_all_but(&[socket.as_fd()]);
-                if is_confined { supervisor::main(Channel::answering(socket)) } else { Ok(()) }
+                if is_confined {
+                    supervisor::main(Channel::answering(socket))
+                } else {
+                    Ok(())
+                }
             })
         };
         drop(theirs);
-        let (confined, fds) = report.receive_with::<Reply<()>>().step("start the supervisor")?;
+        let (confined, fds) = report
+            .receive_with::<Reply<()>>()
+            .step("start the supervisor")?;
         confined?;
         self.keeper.supervisors.push(supervisor);
         Ok(fds)

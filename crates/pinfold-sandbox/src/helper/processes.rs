@@ -38,7 +38,9 @@ pub(super) fn kill_tree(root: Pid) -> bool {
 mod system {
     use std::{fs, io};
 
-    use rustix::process::{DumpableBehavior, Pid, getpid, set_child_subreaper, set_dumpable_behavior};
+    use rustix::process::{
+        DumpableBehavior, Pid, getpid, set_child_subreaper, set_dumpable_behavior,
+    };
 
     use super::Usage;
 
@@ -70,17 +72,29 @@ mod system {
 
     fn scan_for_children(parent: Pid) -> Vec<Pid> {
         let wanted = u64::try_from(parent.as_raw_pid()).ok();
-        numbered("/proc").filter(|&process| field(&read(process, "status"), "PPid:") == wanted).collect()
+        numbered("/proc")
+            .filter(|&process| field(&read(process, "status"), "PPid:") == wanted)
+            .collect()
     }
 
     /// `exact` splits shared pages among their users, which costs a walk of the page tables.
     pub(crate) fn usage(process: Pid, exact: bool) -> Usage {
         let status = read(process, "status");
         let sum = |text: &str, names: [&str; 3]| {
-            names.iter().filter_map(|name| field(text, name)).reduce(|a, b| a + b)
+            names
+                .iter()
+                .filter_map(|name| field(text, name))
+                .reduce(|a, b| a + b)
         };
-        let shares = exact.then(|| sum(&read(process, "smaps_rollup"), ["Pss_Anon:", "Pss_Shmem:", "SwapPss:"]));
-        let kibibytes = shares.flatten().or_else(|| sum(&status, ["RssAnon:", "RssShmem:", "VmSwap:"]));
+        let shares = exact.then(|| {
+            sum(
+                &read(process, "smaps_rollup"),
+                ["Pss_Anon:", "Pss_Shmem:", "SwapPss:"],
+            )
+        });
+        let kibibytes = shares
+            .flatten()
+            .or_else(|| sum(&status, ["RssAnon:", "RssShmem:", "VmSwap:"]));
         Usage {
             memory: kibibytes.unwrap_or(0) * 1024,
             threads: field(&status, "Threads:").unwrap_or(0),
@@ -89,7 +103,8 @@ mod system {
 
     fn read(process: Pid, file: &str) -> String {
         // A process's name need not be UTF-8.
-        String::from_utf8_lossy(&fs::read(format!("/proc/{process}/{file}")).unwrap_or_default()).into_owned()
+        String::from_utf8_lossy(&fs::read(format!("/proc/{process}/{file}")).unwrap_or_default())
+            .into_owned()
     }
 
     fn field(text: &str, name: &str) -> Option<u64> {
@@ -108,10 +123,17 @@ mod system {
 
     #[test]
     fn a_scan_finds_the_children_that_the_kernel_lists() {
-        let mut child = std::process::Command::new("sleep").arg("600").spawn().unwrap();
+        let mut child = std::process::Command::new("sleep")
+            .arg("600")
+            .spawn()
+            .unwrap();
         let found = [children(getpid()), scan_for_children(getpid())];
         child.kill().unwrap();
         child.wait().unwrap();
-        assert!(found.iter().all(|found| found.contains(&Pid::from_child(&child))));
+        assert!(
+            found
+                .iter()
+                .all(|found| found.contains(&Pid::from_child(&child)))
+        );
     }
 }

@@ -45,7 +45,11 @@ struct Supervisor {
 
 impl Supervisor {
     fn turn(&mut self) -> io::Result<()> {
-        let timeout = if self.has_strays { Some(brood::RETRY) } else { self.watchdog.next_round() };
+        let timeout = if self.has_strays {
+            Some(brood::RETRY)
+        } else {
+            self.watchdog.next_round()
+        };
         let [asked, _] = wire::ready([self.host.as_fd(), self.brood.as_fd()], timeout);
         if asked {
             let (request, mut fds) = self.host.receive_with()?;
@@ -71,7 +75,11 @@ impl Supervisor {
                 self.has_strays = true;
             }
         });
-        if self.has_strays && !self.brood.kill_strays(|child| self.wardens.contains_key(&child)) {
+        if self.has_strays
+            && !self
+                .brood
+                .kill_strays(|child| self.wardens.contains_key(&child))
+        {
             self.has_strays = false;
             self.waiting.clear();
         }

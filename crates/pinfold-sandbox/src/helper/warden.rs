@@ -63,7 +63,10 @@ fn serve(host: &Channel, brood: &Brood) -> io::Result<()> {
 fn report(host: &Channel, brood: &Brood, running: &mut Option<Running>) -> io::Result<()> {
     let mut change = None;
     let mut descendants = brood.reap(|child, status| {
-        if running.as_ref().is_some_and(|command| command.process == child) {
+        if running
+            .as_ref()
+            .is_some_and(|command| command.process == child)
+        {
             change = Some(status);
         }
     });
@@ -71,7 +74,11 @@ fn report(host: &Channel, brood: &Brood, running: &mut Option<Running>) -> io::R
         return Ok(());
     };
     if let Some(signal) = status.stopping_signal() {
-        return if command.is_attached { host.send(&FromWarden::Stopped(signal)) } else { Ok(()) };
+        return if command.is_attached {
+            host.send(&FromWarden::Stopped(signal))
+        } else {
+            Ok(())
+        };
     }
     if descendants && !command.linger {
         brood.kill_all();
@@ -83,15 +90,24 @@ fn report(host: &Channel, brood: &Brood, running: &mut Option<Running>) -> io::R
 }
 
 fn start(launch: &Launch, stdio: Vec<OwnedFd>) -> Result<Running, LaunchError> {
-    rustix::process::chdir(&launch.cwd).map_err(|error| LaunchError::Directory(error.raw_os_error()))?;
+    rustix::process::chdir(&launch.cwd)
+        .map_err(|error| LaunchError::Directory(error.raw_os_error()))?;
     let started = search_and_spawn(launch, &stdio);
     // An idle warden must not keep a folder busy.
     let _ = rustix::process::chdir(c"/");
     let process = started.map_err(|error| LaunchError::Program(errno(&error)))?;
-    if launch.attachment.as_ref().is_some_and(|attachment| attachment.foreground) {
+    if launch
+        .attachment
+        .as_ref()
+        .is_some_and(|attachment| attachment.foreground)
+    {
         foreground(process);
     }
-    Ok(Running { process, linger: launch.linger, is_attached: launch.attachment.is_some() })
+    Ok(Running {
+        process,
+        linger: launch.linger,
+        is_attached: launch.attachment.is_some(),
+    })
 }
 
 /// As `execvp` does, but on the command's `PATH`.
@@ -100,12 +116,16 @@ fn search_and_spawn(launch: &Launch, stdio: &[OwnedFd]) -> io::Result<Pid> {
     if name.to_bytes().contains(&b'/') {
         return spawn(name, launch, stdio);
     }
-    let path = launch.env.iter().find_map(|variable| variable.to_bytes().strip_prefix(b"PATH="));
+    let path = launch
+        .env
+        .iter()
+        .find_map(|variable| variable.to_bytes().strip_prefix(b"PATH="));
     let mut failure = io::Error::from(rustix::io::Errno::NOENT);
     for folder in path.unwrap_or(DEFAULT_PATH).split(|&byte| byte == b':') {
         let folder = if folder.is_empty() { b"." } else { folder };
         let program = CString::new([folder, b"/", name.to_bytes()].concat())?;
-        let kind = rustix::fs::stat(&program).map(|found| rustix::fs::FileType::from_raw_mode(found.st_mode));
+        let kind = rustix::fs::stat(&program)
+            .map(|found| rustix::fs::FileType::from_raw_mode(found.st_mode));
         if kind.is_ok_and(rustix::fs::FileType::is_file) {
             match spawn(&program, launch, stdio) {
                 Err(error) if error.kind() == io::ErrorKind::PermissionDenied => failure = error,
@@ -130,8 +150,13 @@ fn spawn(program: &CStr, launch: &Launch, stdio: &[OwnedFd]) -> io::Result<Pid> 
 
 fn is_text(program: &CStr) -> bool {
     let mut start = [0; 80];
-    let file = rustix::fs::open(program, rustix::fs::OFlags::CLOEXEC, rustix::fs::Mode::empty());
-    file.and_then(|file| rustix::io::read(file, &mut start)).is_ok_and(|length| !start[..length].contains(&0))
+    let file = rustix::fs::open(
+        program,
+        rustix::fs::OFlags::CLOEXEC,
+        rustix::fs::Mode::empty(),
+    );
+    file.and_then(|file| rustix::io::read(file, &mut start))
+        .is_ok_and(|length| !start[..length].contains(&0))
 }
 
 fn foreground(group: Pid) {

@@ -15,7 +15,10 @@ static IS_HELPER: AtomicBool = AtomicBool::new(false);
 // The first priority that programs may use: ahead of constructors that might start threads.
 #[used]
 #[cfg_attr(target_os = "linux", unsafe(link_section = ".init_array.00101"))]
-#[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__mod_init_func"))]
+#[cfg_attr(
+    target_vendor = "apple",
+    unsafe(link_section = "__DATA,__mod_init_func")
+)]
 static CONSTRUCTOR: extern "C" fn() = enter;
 
 extern "C" fn enter() {
@@ -41,7 +44,10 @@ fn is_privileged() -> bool {
 
 /// Guards the calls that are sound only in a process with one thread and no foreign code.
 pub(super) fn assert_helper() {
-    assert!(IS_HELPER.load(Ordering::Relaxed), "only a helper process may do this");
+    assert!(
+        IS_HELPER.load(Ordering::Relaxed),
+        "only a helper process may do this"
+    );
 }
 
 /// A path that starts this program again, unless the constructor is in a shared library.
@@ -76,5 +82,7 @@ fn main_program() -> *const libc::c_void {
 fn object_at(address: *const libc::c_void) -> Option<usize> {
     let mut info = MaybeUninit::<libc::Dl_info>::uninit();
     // SAFETY: `dladdr` never reads through the address, and fills `info` when it succeeds.
-    unsafe { (libc::dladdr(address, info.as_mut_ptr()) != 0).then(|| info.assume_init().dli_fbase.addr()) }
+    unsafe {
+        (libc::dladdr(address, info.as_mut_ptr()) != 0).then(|| info.assume_init().dli_fbase.addr())
+    }
 }

@@ -53,7 +53,9 @@ fn close_range(first: i32, last: i32) {
         return;
     }
     let open = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
-    let open: Vec<i32> = open.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    let open: Vec<i32> = open
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .collect();
     for fd in open.into_iter().filter(|fd| (first..=last).contains(fd)) {
         // SAFETY: as above.
         unsafe { libc::close(fd) };
@@ -62,5 +64,9 @@ fn close_range(first: i32, last: i32) {
 
 /// Turns the C convention of -1 and `errno` into a result.
 pub(crate) fn check<T: PartialEq + From<i8>>(returned: T) -> io::Result<T> {
-    if returned == T::from(-1) { Err(io::Error::last_os_error()) } else { Ok(returned) }
+    if returned == T::from(-1) {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(returned)
+    }
 }

@@ -32,10 +32,16 @@ impl Signals {
         rustix::io::ioctl_fionbio(&reader, true)?;
         rustix::io::ioctl_fionbio(&writer, true)?;
         PIPE.store(writer.as_raw_fd(), Ordering::Relaxed);
-        let mut caught = Self { reader, _writer: writer, replaced: Vec::new() };
+        let mut caught = Self {
+            reader,
+            _writer: writer,
+            replaced: Vec::new(),
+        };
         for &signal in signals {
             let handler = note as extern "C" fn(i32) as libc::sighandler_t;
-            caught.replaced.push((signal, exchange(signal, Some(&action(handler)))?));
+            caught
+                .replaced
+                .push((signal, exchange(signal, Some(&action(handler)))?));
         }
         Ok(caught)
     }
@@ -44,7 +50,9 @@ impl Signals {
     pub(crate) fn only(signal: i32) -> io::Result<Self> {
         let caught = Self::catch(&[signal])?;
         // SAFETY: the set is a valid value on this stack.
-        check(unsafe { libc::sigprocmask(libc::SIG_SETMASK, &all_but(&[signal]), ptr::null_mut()) })?;
+        check(unsafe {
+            libc::sigprocmask(libc::SIG_SETMASK, &all_but(&[signal]), ptr::null_mut())
+        })?;
         Ok(caught)
     }
 
@@ -52,7 +60,10 @@ impl Signals {
     pub(crate) fn take(&self) -> Vec<i32> {
         let mut numbers = [0; 64];
         let count = (&self.reader).read(&mut numbers).unwrap_or(0);
-        numbers[..count].iter().map(|&number| i32::from(number)).collect()
+        numbers[..count]
+            .iter()
+            .map(|&number| i32::from(number))
+            .collect()
     }
 }
 
@@ -82,7 +93,14 @@ pub(crate) fn is_ignored(signal: i32) -> bool {
 
 /// Runs `work` while `signal` is ignored, or else has its default effect.
 pub(crate) fn with_action<T>(signal: i32, ignored: bool, work: impl FnOnce() -> T) -> T {
-    let before = exchange(signal, Some(&action(if ignored { libc::SIG_IGN } else { libc::SIG_DFL })));
+    let before = exchange(
+        signal,
+        Some(&action(if ignored {
+            libc::SIG_IGN
+        } else {
+            libc::SIG_DFL
+        })),
+    );
     let outcome = work();
     if let Ok(before) = before {
         let _ = exchange(signal, Some(&before));
@@ -127,6 +145,8 @@ fn exchange(signal: i32, new: Option<&libc::sigaction>) -> io::Result<libc::siga
     let mut old = action(libc::SIG_DFL);
     // SAFETY: the only handlers installed here are `note`, which makes one system call, and those
     // that were in place before.
-    check(unsafe { libc::sigaction(signal, new.map_or(ptr::null(), ptr::from_ref), &raw mut old) })?;
+    check(unsafe {
+        libc::sigaction(signal, new.map_or(ptr::null(), ptr::from_ref), &raw mut old)
+    })?;
     Ok(old)
 }

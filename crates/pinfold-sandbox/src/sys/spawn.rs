@@ -18,11 +18,19 @@ const NEW_SESSION: c_short = libc::POSIX_SPAWN_SETSID as c_short;
 const NEW_SESSION: c_short = 0x400;
 
 /// Starts `program` as the leader of a new process group, with no signal blocked.
-pub(crate) fn spawn(program: &CStr, argv: &[&CStr], launch: &Launch, stdio: &[OwnedFd]) -> io::Result<Pid> {
+pub(crate) fn spawn(
+    program: &CStr,
+    argv: &[&CStr],
+    launch: &Launch,
+    stdio: &[OwnedFd],
+) -> io::Result<Pid> {
     let argv = pointers(argv.iter().copied());
     let env = pointers(launch.env.iter().map(CString::as_c_str));
     let (grouping, ignored) = match &launch.attachment {
-        Some(attachment) => (libc::POSIX_SPAWN_SETPGROUP as c_short, &attachment.ignored_signals[..]),
+        Some(attachment) => (
+            libc::POSIX_SPAWN_SETPGROUP as c_short,
+            &attachment.ignored_signals[..],
+        ),
         None => (NEW_SESSION, &[][..]),
     };
     let flags = grouping | (libc::POSIX_SPAWN_SETSIGDEF | libc::POSIX_SPAWN_SETSIGMASK) as c_short;
@@ -38,10 +46,20 @@ pub(crate) fn spawn(program: &CStr, argv: &[&CStr], launch: &Launch, stdio: &[Ow
         let outcome = (|| {
             libc::sigemptyset(&raw mut unblocked);
             status(libc::posix_spawnattr_setflags(&raw mut attributes, flags))?;
-            status(libc::posix_spawnattr_setsigmask(&raw mut attributes, &raw const unblocked))?;
-            status(libc::posix_spawnattr_setsigdefault(&raw mut attributes, &signals::all_but(ignored)))?;
+            status(libc::posix_spawnattr_setsigmask(
+                &raw mut attributes,
+                &raw const unblocked,
+            ))?;
+            status(libc::posix_spawnattr_setsigdefault(
+                &raw mut attributes,
+                &signals::all_but(ignored),
+            ))?;
             for (fd, target) in stdio.iter().zip(0..3) {
-                status(libc::posix_spawn_file_actions_adddup2(&raw mut actions, fd.as_raw_fd(), target))?;
+                status(libc::posix_spawn_file_actions_adddup2(
+                    &raw mut actions,
+                    fd.as_raw_fd(),
+                    target,
+                ))?;
             }
             status(libc::posix_spawn(
                 &raw mut process,
@@ -61,9 +79,16 @@ pub(crate) fn spawn(program: &CStr, argv: &[&CStr], launch: &Launch, stdio: &[Ow
 }
 
 fn pointers<'a>(strings: impl Iterator<Item = &'a CStr>) -> Vec<*mut c_char> {
-    strings.map(|string| string.as_ptr().cast_mut()).chain([ptr::null_mut()]).collect()
+    strings
+        .map(|string| string.as_ptr().cast_mut())
+        .chain([ptr::null_mut()])
+        .collect()
 }
 
 fn status(errno: i32) -> io::Result<()> {
-    if errno == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(errno)) }
+    if errno == 0 {
+        Ok(())
+    } else {
+        Err(io::Error::from_raw_os_error(errno))
+    }
 }

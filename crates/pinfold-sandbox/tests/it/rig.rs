@@ -1,0 +1,202 @@
+//! Runs a case on a backend, in a world of its own.
+
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::os::fd::OwnedFd;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+
+use pinfold_policy::{PathEntry, PathOptions, Paths, Source};
+use pinfold_sandbox::{Backend, Child, Command, Config, Executor};
+use pinfold_testkit::World;
+
+/// Makes a test of each case for each backend, `native` included: there a guard's case shows that
+/// the same act succeeds when nothing stops it.
+macro_rules! conformance {
+    ($($case:ident),* $(,)?) => {
+        conformance!(@on native, None, $($case),*);
+    };
+    (@on $module:ident, $backend:ident, $($case:ident),*) => {
+        mod $module {
+            $(
+                #[test]
+                fn $case() {
+                    let backend = pinfold_sandbox::Backend::$backend;
+                    pinfold_testkit::as_each_user(|| super::$case(crate::rig::Rig::new(backend)));
+                }
+            )*
+        }
+    };
+}
+
+/// A world and the settings for sessions in it.
+pub(crate) struct Rig {
+    pub(crate) world: World,
+    pub(crate) options: PathOptions,
+    pub(crate) config: Config,
+}
+
+impl Rig {
+    pub(crate) fn new(backend: Backend) -> Self {
+        let world = World::new();
+        let mut options = PathOptions::new(&world.workspace);
+        options.variables = world.variables().into_iter().collect();
+        let env = world
+            .variables()
+            .into_iter()
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect();
+        let config = Config {
+            backend,
+            session: true,
+            env,
+            ..Config::default()
+        };
+        Self {
+            world,
+            options,
+            config,
+        }
+    }
+
+    pub(crate) fn is_confined(&self) -> bool {
+        self.config.backend != Backend::None
+    }
+
+    pub(crate) fn open(&self) -> Session {
+        let paths = Paths::open(self.options.clone()).expect("a valid policy");
+        let executor = Executor::new(paths.clone(), self.config.clone());
+        Session {
+            paths,
+            executor,
+            is_confined: self.is_confined(),
+        }
+    }
+}
+
+pub(crate) fn entry(path: impl Into<PathBuf>) -> PathEntry {
+    PathEntry::new(path.into(), Source::Library)
+}
+
+pub(crate) struct Session {
+    pub(crate) paths: Paths,
+    pub(crate) executor: Executor,
+    is_confined: bool,
+}
+
+/// A command that has started, with both its streams going to one file.
+pub(crate) struct Job {
+    pub(crate) child: Child,
+    output: File,
+}
+
+#[derive(Debug)]
+pub(crate) struct Outcome {
+    /// As a shell reports it.
+    pub(crate) status: i32,
+    pub(crate) output: String,
+}
+
+pub(crate) fn bash(script: &str) -> Command {
+    Command::new("bash", ["-c", script])
+}
+
+impl Session {
+    #[track_caller]
+    pub(crate) fn start(&self, mut command: Command) -> Job {
+        let output = tempfile::tempfile().expect("a file for the output");
+        rustix::fs::fcntl_setfl(&output, rustix::fs::OFlags::APPEND).expect("an appending file");
+        let copy = || Some(OwnedFd::from(output.try_clone().expect("a descriptor")));
+        (command.stdout, command.stderr) = (copy(), copy());
+        Job {
+            child: self.executor.spawn(command).expect("the command starts"),
+            output,
+        }
+    }
+
+    #[track_caller]
+    pub(crate) fn run(&self, script: &str) -> Outcome {
+        self.start(bash(script)).finish()
+    }
+
+    /// What `script` prints. Every line of it must succeed.
+    #[track_caller]
+    pub(crate) fn ok(&self, script: &str) -> String {
+        let outcome = self.run(&format!("set -eo pipefail\n{script}"));
+        assert_eq!(outcome.status, 0, "`{script}` failed: {}", outcome.output);
+        outcome.output
+    }
+
+    /// `script` fails in a sandbox, and succeeds without one.
+    #[track_caller]
+    pub(crate) fn refuses(&self, script: &str) {
+        self.refuses_command(bash(script));
+    }
+
+    #[track_caller]
+    pub(crate) fn refuses_command(&self, command: Command) {
+        let words = command.args.clone();
+        let outcome = self.start(command).finish();
+        assert_eq!(
+            outcome.status != 0,
+            self.is_confined,
+            "{words:?}: {outcome:?}"
+        );
+    }
+}
+
+impl Job {
+    pub(crate) fn finish(mut self) -> Outcome {
+        let status = self.child.wait();
+        let mut output = Vec::new();
+        self.output
+            .rewind()
+            .and_then(|()| self.output.read_to_end(&mut output))
+            .expect("the output");
+        Outcome {
+            status: status
+                .code()
+                .or(status.signal().map(|signal| 128 + signal))
+                .expect("a status"),
+            output: String::from_utf8_lossy(&output).trim_end().to_owned(),
+        }
+    }
+}
+
+/// Tells from outside, in any PID namespace, whether a process lives: it holds a lock on a file.
+pub(crate) struct Beacon(PathBuf);
+
+impl Beacon {
+    pub(crate) fn new(folder: &Path, name: &str) -> Self {
+        Self(pinfold_testkit::write(folder.join(name), ""))
+    }
+
+    /// A command that holds the lock for longer than any test runs.
+    pub(crate) fn command(&self) -> String {
+        format!(
+            "python3 -c 'import fcntl, time; f = open(\"{}\"); fcntl.flock(f, fcntl.LOCK_EX); time.sleep(300)'",
+            self.0.display()
+        )
+    }
+
+    /// The same in the background, as far from its parent as a process can get.
+    pub(crate) fn daemon(&self) -> String {
+        let detached = self.command().replace(
+            "import fcntl, time;",
+            "import fcntl, os, time; os.setsid();",
+        );
+        format!("({detached} >/dev/null 2>&1 &)")
+    }
+
+    pub(crate) fn is_lit(&self) -> bool {
+        File::open(&self.0)
+            .expect("the beacon's file")
+            .try_lock_shared()
+            .is_err()
+    }
+
+    #[track_caller]
+    pub(crate) fn wait_until_lit(&self) {
+        pinfold_testkit::wait_until("the process runs", || self.is_lit());
+    }
+}
