@@ -1,0 +1,66 @@
+//! Single unix sockets of the host. The sandbox mounts them; nothing passes through the gate.
+
+use std::io;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+
+use pinfold_policy::Variables;
+
+use crate::error::{Cause, Error};
+
+const AGENT_VARIABLE: &str = "SSH_AUTH_SOCK";
+
+/// The sockets of `--allow-socket` and `--ssh-agent`, each known to be a socket.
+#[derive(Clone, Debug, Default)]
+pub struct HostSockets {
+    paths: Vec<PathBuf>,
+    agent: Option<PathBuf>,
+}
+
+impl HostSockets {
+    /// Checks the sockets, and finds the agent's in `variables`.
+    pub fn new(sockets: &[PathBuf], ssh_agent: bool, variables: &Variables) -> Result<Self, Error> {
+        let mut found = Self::default();
+        for path in sockets {
+            let resolved = socket_at(path).map_err(|error| Cause::Socket(path.clone(), error))?;
+            found.paths.push(resolved);
+            // Clients know it by the name that the user gave, such as one under `/var/run`.
+            found.paths.extend(std::path::absolute(path));
+        }
+        if ssh_agent {
+            let path = variables.path(AGENT_VARIABLE).ok_or(Cause::NoAgent)?;
+            let resolved = socket_at(path).map_err(|error| Cause::Agent(path.into(), error))?;
+            found.paths.push(resolved.clone());
+            found.agent = Some(resolved);
+        }
+        found.paths.sort();
+        found.paths.dedup();
+        Ok(found)
+    }
+
+    /// What the sandbox has to make reachable.
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.paths.clone()
+    }
+
+    /// What commands need in order to find the agent.
+    pub fn variables(&self) -> Vec<(String, String)> {
+        let agent = self.agent.iter();
+        agent
+            .map(|path| {
+                (
+                    AGENT_VARIABLE.to_owned(),
+                    path.to_string_lossy().into_owned(),
+                )
+            })
+            .collect()
+    }
+}
+
+fn socket_at(path: &Path) -> io::Result<PathBuf> {
+    let resolved = path.canonicalize()?;
+    if !resolved.metadata()?.file_type().is_socket() {
+        return Err(io::Error::other("that is not a unix socket"));
+    }
+    Ok(resolved)
+}

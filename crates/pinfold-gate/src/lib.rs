@@ -1,0 +1,30 @@
+//! Serves a sandbox's connections, one allowed destination at a time.
+//!
+//! A sandbox has only its own loopback. The [`Gate`] puts listeners in it and serves them from the
+//! host process: a proxy for clients that know about proxies, and a resolver and a trap for those
+//! that do not. Whichever way a connection comes in, it is judged by the same [`HostPolicy`].
+
+#![allow(dead_code, unused_imports)]
+
+mod asking;
+mod config;
+mod error;
+mod gate;
+mod host_sockets;
+mod notices;
+mod rules;
+mod user;
+
+pub use asking::{Answer, Approver};
+pub use config::{BoxFuture, GateConfig, HostNetwork, SystemNetwork};
+pub use error::Error;
+pub use gate::{Gate, Observer};
+pub use host_sockets::HostSockets;
+pub use rules::{Decision, Destination, HostPolicy, HostRule, Preset, RuleError};
+
+/// No lock here guards state that a panic could leave half changed.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,86 @@
+//! What the gate has to tell the model, and how it is worded.
+
+use crate::rules::Reason;
+use crate::user::User;
+use crate::{Decision, Destination, Preset};
+
+/// Of each kind, between two commands.
+const MAX_NOTICES: usize = 10;
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Notice {
+    Refused(Decision),
+    /// A connection to a port of the sandbox's own loopback on which nothing listens.
+    NobodyListens(Destination),
+    /// An allowed connection that failed, with the cause.
+    Failed(Destination, String),
+    /// Something that the gate cannot do here.
+    Limit(String),
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Notices {
+    kept: Vec<Notice>,
+    more_refused: bool,
+}
+
+impl Notices {
+    pub(crate) fn add(&mut self, notice: Notice) {
+        if self.kept.contains(&notice) {
+            return;
+        }
+        let kind = std::mem::discriminant(&notice);
+        let alike = self
+            .kept
+            .iter()
+            .filter(|kept| std::mem::discriminant(*kept) == kind);
+        if alike.count() < MAX_NOTICES {
+            self.kept.push(notice);
+        } else {
+            self.more_refused |= matches!(notice, Notice::Refused(_));
+        }
+    }
+
+    /// Scripts poll ports and fall back between hosts all the time, so what is not a refusal only
+    /// matters when the command failed.
+    pub(crate) fn into_text(self, user: &User, command_failed: bool) -> Vec<String> {
+        let text = |notice| match notice {
+            Notice::Refused(decision) => Some(refusal(&decision, user)),
+            Notice::Limit(text) => Some(text),
+            Notice::NobodyListens(_) | Notice::Failed(..) if !command_failed => None,
+            Notice::NobodyListens(destination) => Some(format!(
+                "Nothing listens on {destination} in the sandbox, which has its own loopback. \
+                 To reach that port on the host: --allow-host {destination}{}",
+                or_preset(&destination, user)
+            )),
+            Notice::Failed(destination, cause) => Some(format!(
+                "{destination} is allowed, but could not be reached: {cause}"
+            )),
+        };
+        let more = self
+            .more_refused
+            .then(|| "More destinations were refused.".to_owned());
+        self.kept.into_iter().filter_map(text).chain(more).collect()
+    }
+}
+
+/// The decision, and the flag that would change it.
+pub(crate) fn refusal(decision: &Decision, user: &User) -> String {
+    let preset = match decision.reason {
+        Reason::NoRule => or_preset(decision.destination(), user),
+        _ => String::new(),
+    };
+    match decision.remedy() {
+        Some(rule) => {
+            format!("The connection to {decision}. To open it: --allow-host {rule}{preset}")
+        }
+        None => format!("The connection to {decision}."),
+    }
+}
+
+fn or_preset(destination: &Destination, user: &User) -> String {
+    let presets = Preset::all().filter(|preset| preset.expand(user).covers(destination));
+    presets
+        .map(|preset| format!(" or --allow-host {preset}"))
+        .collect()
+}

@@ -1,0 +1,241 @@
+//! The syntax of `--allow-host`.
+
+use std::fmt;
+use std::net::Ipv6Addr;
+use std::str::FromStr;
+
+use super::{Destination, Host, Preset};
+
+/// What a rule without a port opens.
+const WEB_PORTS: [u16; 2] = [80, 443];
+
+const SCHEME_PORTS: &[(&str, u16)] = &[
+    ("http", 80),
+    ("https", 443),
+    ("ws", 80),
+    ("wss", 443),
+    ("ssh", 22),
+    ("sftp", 22),
+    ("git", 9418),
+    ("postgres", 5432),
+    ("postgresql", 5432),
+    ("mysql", 3306),
+    ("redis", 6379),
+    ("rediss", 6379),
+    ("mongodb", 27017),
+    ("amqp", 5672),
+    ("amqps", 5671),
+    ("socks5", 1080),
+    ("socks5h", 1080),
+];
+
+/// One `--allow-host` value: `HOST`, `HOST:PORT`, `*.DOMAIN[:PORT]`, `@PRESET` or a URL.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct HostRule(pub(super) Pattern);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Pattern {
+    Exact(Host, Option<u16>),
+    Subdomains(String, Option<u16>),
+    Preset(Preset),
+}
+
+impl HostRule {
+    fn parse(text: &str) -> Result<Self, Problem> {
+        if let Some(name) = text.strip_prefix('@') {
+            return Preset::named(name).map(Self::from).ok_or(Problem::Preset);
+        }
+        let url = Url::split(text)?;
+        if url.scheme.is_some() && url.port.is_none() {
+            return Err(Problem::NoPort);
+        }
+        Ok(Self(match url.host.strip_prefix("*.") {
+            Some(domain) => match Host::parse(domain)? {
+                Host::Name(domain) => Pattern::Subdomains(domain, url.port),
+                Host::Localhost | Host::Address(_) => return Err(Problem::Wildcard),
+            },
+            None if url.host.contains('*') => return Err(Problem::Wildcard),
+            None => Pattern::Exact(Host::parse(url.host)?, url.port),
+        }))
+    }
+
+    /// A preset matches nothing itself: the policy expands it first.
+    pub(super) fn matches(&self, destination: &Destination) -> bool {
+        let host_matches = match (&self.0, &destination.host) {
+            (Pattern::Exact(host, _), other) => host == other,
+            (Pattern::Subdomains(domain, _), Host::Name(name)) => name
+                .strip_suffix(domain)
+                .is_some_and(|rest| rest.ends_with('.')),
+            _ => false,
+        };
+        host_matches && self.ports().contains(&destination.port)
+    }
+
+    pub(super) fn ports(&self) -> &[u16] {
+        match &self.0 {
+            Pattern::Exact(_, port) | Pattern::Subdomains(_, port) => {
+                port.as_ref().map_or(&WEB_PORTS, std::slice::from_ref)
+            }
+            Pattern::Preset(_) => &[],
+        }
+    }
+}
+
+impl FromStr for HostRule {
+    type Err = RuleError;
+
+    fn from_str(text: &str) -> Result<Self, RuleError> {
+        Self::parse(text.trim()).map_err(|problem| problem.about(text))
+    }
+}
+
+impl From<Destination> for HostRule {
+    fn from(destination: Destination) -> Self {
+        Self(Pattern::Exact(destination.host, Some(destination.port)))
+    }
+}
+
+impl From<Preset> for HostRule {
+    fn from(preset: Preset) -> Self {
+        Self(Pattern::Preset(preset))
+    }
+}
+
+impl fmt::Display for HostRule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let port = match &self.0 {
+            Pattern::Exact(host, port) => write!(f, "{host}").map(|()| port)?,
+            Pattern::Subdomains(domain, port) => write!(f, "*.{domain}").map(|()| port)?,
+            Pattern::Preset(preset) => return write!(f, "{preset}"),
+        };
+        port.map_or(Ok(()), |port| write!(f, ":{port}"))
+    }
+}
+
+/// A URL, git's `user@host:path` or a bare `host[:port]`, cut into its parts.
+pub(crate) struct Url<'a> {
+    pub(crate) scheme: Option<&'a str>,
+    pub(crate) credentials: Option<&'a str>,
+    /// The host and port as written.
+    pub(crate) authority: &'a str,
+    host: &'a str,
+    /// As written, or else the scheme's.
+    port: Option<u16>,
+    /// The path and all that follows it.
+    pub(crate) rest: &'a str,
+}
+
+impl<'a> Url<'a> {
+    pub(crate) fn split(text: &'a str) -> Result<Self, Problem> {
+        let is_scheme = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || c == '+');
+        let (scheme, text) = match text.split_once("://") {
+            Some((scheme, text)) if is_scheme(scheme) => (Some(scheme), text),
+            _ => (None, text),
+        };
+        let (authority, rest) = text.split_at(text.find(['/', '?', '#']).unwrap_or(text.len()));
+        // Browsers end the host at a backslash and curl does not, so nobody knows what is meant.
+        if authority.contains('\\') {
+            return Err(Problem::Name);
+        }
+        let (credentials, authority) = match authority.rsplit_once('@') {
+            Some((credentials, authority)) => (Some(credentials), authority),
+            None => (None, authority),
+        };
+        let (host, port) = match authority.rsplit_once(':') {
+            _ if authority.ends_with(']') || authority.parse::<Ipv6Addr>().is_ok() => {
+                (authority, None)
+            }
+            Some((host, port)) => (host, Some(port)),
+            None => (authority, None),
+        };
+        let is_digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+        let port = match port {
+            None => scheme.and_then(default_port),
+            Some(port) if is_digits(port) => {
+                Some(port.parse().ok().filter(|&n| n != 0).ok_or(Problem::Port)?)
+            }
+            Some(_) if scheme.is_none() && credentials.is_some() => default_port("ssh"),
+            Some(_) => return Err(Problem::Port),
+        };
+        if scheme.is_none() && rest.len() > 1 && rest.strip_prefix('/').is_some_and(is_digits) {
+            return Err(Problem::Range);
+        }
+        Ok(Self {
+            scheme,
+            credentials,
+            authority,
+            host,
+            port,
+            rest,
+        })
+    }
+
+    pub(crate) fn destination(&self) -> Result<Destination, Problem> {
+        Ok(Destination {
+            host: Host::parse(self.host)?,
+            port: self.port.ok_or(Problem::NoPort)?,
+        })
+    }
+
+    pub(crate) fn without_credentials(&self) -> String {
+        let scheme = self.scheme.map(|scheme| format!("{scheme}://"));
+        [&scheme.unwrap_or_default(), self.authority, self.rest].concat()
+    }
+}
+
+/// Also for compound schemes, such as `sparse+https` and `postgresql+psycopg`.
+fn default_port(scheme: &str) -> Option<u16> {
+    scheme.rsplit('+').find_map(|part| {
+        let known = SCHEME_PORTS
+            .iter()
+            .find(|(name, _)| part.eq_ignore_ascii_case(name));
+        known.map(|&(_, port)| port)
+    })
+}
+
+/// Text that is not a host rule. The message shows a right one.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "`{text}` is not a network destination: {problem}. Write it like example.com, \
+     localhost:5432, *.example.com:8443 or @npm"
+)]
+pub struct RuleError {
+    text: String,
+    problem: Problem,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Problem {
+    #[error("a name is made of letters, digits and hyphens, with dots between its parts")]
+    Name,
+    #[error("the address is malformed")]
+    Address,
+    #[error("a port is one number from 1 to 65535")]
+    Port,
+    #[error("it needs a port")]
+    NoPort,
+    #[error("a rule names one address, not a range")]
+    Range,
+    #[error("`*.` goes only in front of a domain (--unrestricted-network opens everything)")]
+    Wildcard,
+    #[error("the presets are {}", Preset::list())]
+    Preset,
+}
+
+impl Problem {
+    /// The error quotes `text` made safe for a terminal, and without a pasted URL's password.
+    pub(super) fn about(self, text: &str) -> RuleError {
+        let text = match text.rsplit_once('@') {
+            Some((credentials, rest)) if credentials.contains(':') => rest,
+            _ => text,
+        };
+        RuleError {
+            text: text
+                .chars()
+                .take(100)
+                .flat_map(char::escape_debug)
+                .collect(),
+            problem: self,
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! The user's variables and configuration files.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use pinfold_policy::{Paths, Variables, resolve};
+use rustix::fs::{Mode, OFlags};
+
+/// Room for a system's whole bundle of certificates, or years of known hosts.
+const MAX_FILE_BYTES: u64 = 4 << 20;
+
+#[derive(Debug, Default)]
+pub(crate) struct User {
+    pub(crate) variables: Variables,
+    pub(crate) paths: Option<Paths>,
+}
+
+impl User {
+    pub(crate) fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
+        let pairs = self.variables.iter();
+        let text = pairs.filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?.trim())));
+        text.filter(|(_, value)| !value.is_empty())
+    }
+
+    pub(crate) fn variable(&self, name: &str) -> Option<&str> {
+        let value = self.variables.get(name)?.to_str()?.trim();
+        (!value.is_empty()).then_some(value)
+    }
+
+    /// Lower case wins, as it does for curl.
+    pub(crate) fn variable_in_any_case(&self, name: &str) -> Option<&str> {
+        let lower = self.variable(&name.to_ascii_lowercase());
+        lower.or_else(|| self.variable(&name.to_ascii_uppercase()))
+    }
+
+    pub(crate) fn in_home(&self, relative: &str) -> Option<PathBuf> {
+        Some(self.variables.home()?.join(relative))
+    }
+
+    /// The folder that `variable` names, or else its usual place in the home folder.
+    pub(crate) fn path(&self, variable: &str, in_home: &str) -> Option<PathBuf> {
+        self.variables.folder(variable, in_home)
+    }
+
+    /// The text of a regular file, unless a command could have written it or chosen where it leads.
+    pub(crate) fn read(&self, path: &Path) -> Option<String> {
+        if let Some(policy) = self.paths.as_ref().map(Paths::current) {
+            let writable = |path: &Path| {
+                let roots = policy.roots().iter();
+                roots
+                    .filter(|root| root.writable)
+                    .any(|root| path.starts_with(&root.path))
+            };
+            if path.is_relative() || path.ancestors().any(|step| writable(&resolve(step))) {
+                return None;
+            }
+        }
+        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let file = File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?);
+        let metadata = file.metadata().ok()?;
+        if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES {
+            return None;
+        }
+        let mut bytes = Vec::new();
+        file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
+        Some(decode(&bytes))
+    }
+}
+
+/// UTF-8, or UTF-16 when a byte order mark says so.
+fn decode(bytes: &[u8]) -> String {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
+        String::from_utf16_lossy(&units)
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
+    }
+}
