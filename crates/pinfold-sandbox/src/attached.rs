@@ -3,9 +3,12 @@
 //! The command shares the host's terminal but not its process group, or `kill(0, …)` would reach
 //! the host's neighbours.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
 use std::process::ExitStatus;
 
 use libc::{
@@ -13,7 +16,8 @@ use libc::{
     SIGUSR2, SIGWINCH,
 };
 use rustix::process::{Signal, getpgrp, getpid, kill_current_process_group, kill_process};
-use rustix::termios::{tcgetpgrp, tcsetpgrp};
+use rustix::stdio;
+use rustix::termios::{tcgetpgrp, tcsetpgrp, ttyname};
 
 use crate::child::Change;
 use crate::error::Step;
@@ -83,6 +87,15 @@ pub(crate) fn run(
             group: true,
         });
     }
+}
+
+/// The device behind the first standard stream that is a terminal.
+pub(crate) fn terminal() -> Option<PathBuf> {
+    let streams = [stdio::stdin(), stdio::stdout(), stdio::stderr()];
+    let name = streams
+        .into_iter()
+        .find_map(|stream| ttyname(stream, Vec::new()).ok())?;
+    Some(OsString::from_vec(name.into_bytes()).into())
 }
 
 fn inherit(slot: &mut Option<OwnedFd>, own: BorrowedFd<'_>) {

@@ -26,6 +26,8 @@ pub(crate) struct Context {
     pub(crate) notices: Notices,
     /// The commands' `$TMPDIR`.
     pub(crate) tmpdir: PathBuf,
+    /// The terminal of the attached command that the sandbox starts for.
+    pub(crate) terminal: Option<PathBuf>,
 }
 
 /// The host's half of a backend. It is dropped when its sandbox has ended.
@@ -67,6 +69,8 @@ pub(crate) fn candidates(choice: Backend) -> Vec<Backend> {
 pub(crate) fn driver(backend: Backend, context: Context) -> Result<Box<dyn Driver>> {
     match backend {
         Backend::None => Ok(Box::new(Native(context.keeper))),
+        #[cfg(target_os = "linux")]
+        Backend::Namespaces => Ok(Box::new(crate::namespaces::Namespaces::new(context)?)),
         other => Err(Error::new(
             ErrorKind::Unsupported,
             format_args!("the {other} backend does not exist on this system"),
@@ -79,11 +83,16 @@ pub(crate) fn driver(backend: Backend, context: Context) -> Result<Box<dyn Drive
 pub(crate) enum Request {
     /// Start an unconfined supervisor on the socket that comes with this.
     Native,
+    #[cfg(target_os = "linux")]
+    Namespaces(crate::namespaces::Request),
 }
 
 /// The keeper's half of every backend.
 #[derive(Default)]
-pub(crate) struct Served {}
+pub(crate) struct Served {
+    #[cfg(target_os = "linux")]
+    namespaces: crate::namespaces::Served,
+}
 
 impl Served {
     pub(crate) fn serve(&mut self, request: Request, mut call: Call<'_>) {
@@ -92,18 +101,41 @@ impl Served {
                 let started = call.start_supervisor(crate::sys::fork, || Ok(Vec::new()));
                 call.reply(started.map(|_| ((), Vec::new())));
             }
+            #[cfg(target_os = "linux")]
+            Request::Namespaces(request) => self.namespaces.serve(request, call),
         }
     }
+}
 
+#[cfg(target_os = "linux")]
+impl Served {
     /// A descriptor whose `POLLPRI` calls for [`Self::alarmed`].
     pub(crate) fn alarm(&self) -> Option<BorrowedFd<'_>> {
-        None
+        self.namespaces.alarm()
     }
 
     /// An error ends the sandbox.
     pub(crate) fn alarmed(&mut self) -> Result<()> {
+        self.namespaces.alarmed()
+    }
+
+    /// Undoes whatever could keep the keeper from removing its folders.
+    pub(crate) fn dismantle(&mut self) {
+        self.namespaces.dismantle();
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+impl Served {
+    pub(crate) fn alarm(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
+    pub(crate) fn alarmed(&mut self) -> Result<()> {
         Ok(())
     }
+
+    pub(crate) fn dismantle(&mut self) {}
 }
 
 /// No confinement.

@@ -56,6 +56,10 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
+pub(crate) fn ended() -> Error {
+    Error::unavailable("the sandbox has ended")
+}
+
 /// Names the step of the setup that failed.
 pub(crate) trait Step<T> {
     /// `action` completes "cannot …".

@@ -38,6 +38,7 @@ struct State {
     /// The backend that has worked.
     backend: Option<Backend>,
     watch: Option<Watch>,
+    terminal: Option<PathBuf>,
 }
 
 impl Executor {
@@ -74,6 +75,7 @@ impl Executor {
     ///
     /// This changes the process's signal handlers until it returns, so run one at a time.
     pub fn run_attached(&self, command: Command) -> Result<ExitStatus> {
+        lock(&self.0.state).terminal = attached::terminal();
         attached::run(command, |command, attachment| {
             self.launch(command, Some(attachment))
         })
@@ -245,6 +247,7 @@ impl Shared {
             notices: self.notices.clone(),
             keeper,
             tmpdir,
+            terminal: state.terminal.clone(),
         })
     }
 

@@ -8,7 +8,8 @@ use std::sync::Mutex;
 
 use serde::de::DeserializeOwned;
 
-use crate::error::Step;
+use crate::error::{Step, ended};
+use crate::helper::folder;
 use crate::protocol::{GREETING, HELPER_VARIABLE, Reply, ToKeeper};
 use crate::wire::Channel;
 use crate::{Config, Error, Result, backend, lock, sys};
@@ -24,6 +25,7 @@ struct Line {
     process: process::Child,
     channel: Channel,
     greeted: bool,
+    annexes: Vec<PathBuf>,
 }
 
 impl Keeper {
@@ -69,8 +71,20 @@ impl Keeper {
             process,
             channel,
             greeted: false,
+            annexes: Vec::new(),
         }));
         Ok(Self { program, line })
+    }
+
+    /// Creates a private host folder outside `$TMPDIR`, which is removed when the keeper ends.
+    pub(crate) fn annex(&self) -> Result<PathBuf> {
+        let annex = folder::create_in(&std::env::temp_dir()).step("create a temporary folder")?;
+        let mut line = lock(&self.line);
+        let line = line.as_mut().ok_or_else(ended)?;
+        // If the keeper is gone, the next request says why.
+        let _ = line.channel.send(&ToKeeper::Own(annex.path().to_owned()));
+        line.annexes.push(annex.path().to_owned());
+        Ok(annex.keep())
     }
 
     /// Sends a backend's request, and waits for the reply.
@@ -80,9 +94,7 @@ impl Keeper {
         fds: &[BorrowedFd<'_>],
     ) -> Result<(T, Vec<OwnedFd>)> {
         let mut line = lock(&self.line);
-        let line = line
-            .as_mut()
-            .ok_or_else(|| Error::unavailable("the sandbox has ended"))?;
+        let line = line.as_mut().ok_or_else(ended)?;
         let sent = line.channel.send_with(&ToKeeper::Backend(request), fds);
         let answer = line.greet(&self.program).and_then(|()| {
             let answer = sent.and_then(|()| line.channel.receive_with::<Reply<T>>());
@@ -116,8 +128,13 @@ impl Keeper {
             && line.greet(&self.program).is_ok()
             && line.channel.receive::<()>().is_ok();
         line.channel.hang_up();
-        if !closed && !line.greeted {
-            let _ = line.process.kill();
+        if !closed {
+            if !line.greeted {
+                let _ = line.process.kill();
+            }
+            for annex in &line.annexes {
+                folder::remove(annex);
+            }
         }
         // The kernel takes milliseconds to dismantle namespaces, and nobody needs to wait for that.
         if let Ok(None) = line.process.try_wait() {

@@ -21,9 +21,13 @@ mod executor;
 mod gateway;
 mod helper;
 mod keeper;
+#[cfg(target_os = "linux")]
+mod namespaces;
 mod notices;
 mod protocol;
 mod sandbox;
+#[cfg(target_os = "linux")]
+mod seccomp;
 mod supervisor;
 #[expect(unsafe_code, reason = "the system calls that have no safe wrapper")]
 mod sys;

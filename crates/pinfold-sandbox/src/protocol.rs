@@ -20,7 +20,10 @@ pub(crate) enum ToKeeper {
     /// The backend defines the request and its reply, which comes inside a `Result`.
     Backend(backend::Request),
     /// End every process, then reply with `()` and exit.
-    Close { keep_folder: bool },
+    Close {
+        /// Spares the first folder, for the keeper that takes over.
+        keep_folder: bool,
+    },
 }
 
 #[derive(Serialize, Deserialize)]

@@ -9,10 +9,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use pinfold_policy::PathPolicy;
-
 use crate::backend::{self, Context, Driver, Synced};
-use crate::error::Step;
+use crate::error::{Step, ended};
 use crate::protocol::{Attachment, Launch, LaunchError, ToWarden};
 use crate::supervisor::Supervisor;
 use crate::{Backend, Child, Command, Error, ErrorKind, Result, lock};
@@ -88,7 +86,7 @@ impl Sandbox {
                 .chain(&command.args)
                 .map(|word| c_string("an argument", word.as_bytes()))
                 .collect::<Result<_>>()?,
-            env: self.environment(&policy, &cwd, backend_variables, &command)?,
+            env: self.environment(&cwd, backend_variables, &command)?,
             cwd: c_string("the folder's name", cwd.as_os_str().as_bytes())?,
             linger: self.context.config.session && !command.sealed,
             attachment,
@@ -107,7 +105,7 @@ impl Sandbox {
 
     fn environment(
         &self,
-        _policy: &PathPolicy,
+
         cwd: &Path,
         backend_variables: Vec<(OsString, OsString)>,
         command: &Command,
@@ -175,10 +173,6 @@ impl Live {
             .start(&context.paths.current(), sealed, socket)?;
         Ok(Arc::clone(slot.insert(Arc::new(supervisor))))
     }
-}
-
-fn ended() -> Error {
-    Error::unavailable("the sandbox has ended")
 }
 
 fn c_string(what: &str, bytes: impl Into<Vec<u8>>) -> Result<CString> {

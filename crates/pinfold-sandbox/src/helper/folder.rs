@@ -1,7 +1,10 @@
 //! Temporary folders that commands have had their way with.
 
+use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, Permissions};
 use std::io;
+use std::os::fd::BorrowedFd;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
@@ -24,19 +27,18 @@ pub(crate) fn restore(folder: &Path) {
 }
 
 /// Removes `folder`, even where a command took away its own permissions, as Go's cache does.
-pub(crate) fn remove(folder: &Path) {
-    if fs::remove_dir_all(folder)
-        .is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
-    {
-        let _ = unlock(rustix::fs::CWD, folder);
-        let _ = fs::remove_dir_all(folder);
+/// Says whether it is gone.
+pub(crate) fn remove(folder: &Path) -> bool {
+    match fs::remove_dir_all(folder).map_err(|error| error.kind()) {
+        Ok(()) | Err(io::ErrorKind::NotFound) => true,
+        Err(_) => unlock(rustix::fs::CWD, folder)
+            .and_then(|()| fs::remove_dir_all(folder))
+            .is_ok(),
     }
 }
 
 /// Runs only when no command is left to swap a folder for a symlink.
-fn unlock(parent: std::os::fd::BorrowedFd<'_>, name: &Path) -> io::Result<()> {
-    use std::os::unix::ffi::OsStrExt;
-
+fn unlock(parent: BorrowedFd<'_>, name: &Path) -> io::Result<()> {
     let kind = rustix::fs::statat(parent, name, AtFlags::SYMLINK_NOFOLLOW)?.st_mode;
     if !rustix::fs::FileType::from_raw_mode(kind).is_dir() {
         return Ok(());
@@ -48,7 +50,7 @@ fn unlock(parent: std::os::fd::BorrowedFd<'_>, name: &Path) -> io::Result<()> {
         let entry = entry?;
         let name = entry.file_name().to_bytes();
         if name != b"." && name != b".." {
-            unlock(entries.fd()?, Path::new(std::ffi::OsStr::from_bytes(name)))?;
+            unlock(entries.fd()?, Path::new(OsStr::from_bytes(name)))?;
         }
     }
     Ok(())

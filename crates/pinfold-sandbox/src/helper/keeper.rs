@@ -28,7 +28,7 @@ pub(crate) fn main() -> io::Result<()> {
         host,
         brood: Brood::adopt()?,
         supervisors: Vec::new(),
-        folder: None,
+        folders: Vec::new(),
     };
     // If the host is already dead, its first message still says what to remove.
     let _ = keeper.host.send(&GREETING);
@@ -36,8 +36,11 @@ pub(crate) fn main() -> io::Result<()> {
     let mut served = Served::default();
     keeper.serve(&mut served);
     keeper.brood.kill_all();
-    if let Some(owned) = &keeper.folder {
-        folder::remove(owned);
+    for owned in &keeper.folders {
+        if !folder::remove(owned) {
+            served.dismantle();
+            folder::remove(owned);
+        }
     }
     let _ = keeper.host.send(&());
     // Dropping the backend's state would only delay the exit that frees it all.
@@ -48,7 +51,7 @@ struct Keeper {
     host: Channel,
     brood: Brood,
     supervisors: Vec<Pid>,
-    folder: Option<PathBuf>,
+    folders: Vec<PathBuf>,
 }
 
 impl Keeper {
@@ -59,18 +62,21 @@ impl Keeper {
             if (alarmed && served.alarmed().is_err()) || (bereaved && self.lost_a_supervisor()) {
                 self.brood.kill_all();
                 self.supervisors.clear();
+                served.dismantle();
                 *served = Served::default();
             }
             if !asked {
                 continue;
             }
             match self.host.receive_with() {
-                Ok((ToKeeper::Own(folder), _)) => self.folder = Some(folder),
+                Ok((ToKeeper::Own(folder), _)) => self.folders.push(folder),
                 Ok((ToKeeper::Backend(request), fds)) => {
                     served.serve(request, Call { keeper: self, fds })
                 }
                 Ok((ToKeeper::Close { keep_folder }, _)) => {
-                    self.folder.take_if(|_| keep_folder);
+                    if keep_folder && !self.folders.is_empty() {
+                        self.folders.remove(0);
+                    }
                     return;
                 }
                 Err(_) => return,

@@ -10,4 +10,4 @@ pub(crate) mod keeper;
 mod processes;
 mod supervisor;
 mod warden;
-mod watchdog;
+pub(crate) mod watchdog;

@@ -1,6 +1,8 @@
 //! Safe wrappers for the system calls that rustix lacks or leaves `unsafe`.
 
 pub(crate) mod entry;
+#[cfg(target_os = "linux")]
+pub(crate) mod linux;
 pub(crate) mod signals;
 pub(crate) mod spawn;
 

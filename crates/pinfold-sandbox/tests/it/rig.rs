@@ -15,6 +15,8 @@ use pinfold_testkit::World;
 macro_rules! conformance {
     ($($case:ident),* $(,)?) => {
         conformance!(@on native, None, $($case),*);
+        #[cfg(target_os = "linux")]
+        conformance!(@on namespaces, Namespaces, $($case),*);
     };
     (@on $module:ident, $backend:ident, $($case:ident),*) => {
         mod $module {

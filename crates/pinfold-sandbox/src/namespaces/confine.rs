@@ -1,0 +1,212 @@
+//! The recipe that turns a fork of the keeper into a sandbox's first process.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use landlock::{
+    AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
+    RulesetCreatedAttr,
+};
+use rustix::mount::{MountPropagationFlags, UnmountFlags};
+use rustix::process::{Resource, Signal};
+use rustix::thread::{CapabilitySet, CapabilitySets};
+
+use super::Settings;
+use super::mounts::{AS_IS, NO_DEVICES, READ_ONLY, Tree, locate, locate_in};
+use super::office::{self, SKELETON, STAGE, VAULT};
+use super::views::Parts;
+use crate::error::Step;
+use crate::helper::watchdog;
+use crate::seccomp::Filter;
+use crate::{Error, ErrorKind, Result, sys};
+
+/// The keeper, the supervisor and a warden count against the kernel's limit on processes.
+const HELPERS: u64 = 3;
+
+/// Returns handles on the new mount namespace and on its stage, with which the keeper adds views.
+pub(super) fn confine(
+    settings: &Settings,
+    sealed: bool,
+    parts: impl FnOnce() -> Result<Parts>,
+) -> Result<Vec<OwnedFd>> {
+    // Masks flow in from the keeper's tree, and nothing flows back.
+    rustix::mount::mount_change(
+        "/",
+        MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC,
+    )
+    .step("follow the keeper's mounts")?;
+    let namespace = File::open("/proc/self/ns/mnt").step("open the mount namespace")?;
+    let parts = parts()?;
+
+    // The root holds only what the policy gives, and a write to the rest of it fails.
+    let (root, stage) = make_root().step("mount the sandbox's root")?;
+    mount_proc(&root, sealed).map_err(|cause| {
+        let fix = "a container that covers parts of /proc forbids it";
+        Error::new(
+            ErrorKind::Unsupported,
+            format_args!("cannot mount /proc in the sandbox ({fix}): {cause}"),
+        )
+    })?;
+    mount_terminals(&root).step("mount /dev/pts")?;
+    parts.attach_to(&root, Path::new("/"))?;
+    enter(&root).step("leave the host's file system")?;
+
+    if let Some(processes) = settings.limits.max_processes {
+        watchdog::lower(Resource::Nproc, processes.saturating_add(HELPERS))
+            .step("limit processes")?;
+    }
+    restore_file_limit(settings).step("restore the limit on open files")?;
+    drop_capabilities().step("drop capabilities")?;
+    let mut filter = Filter::new();
+    filter.refuse_dangerous_calls(settings.allow_user_namespaces && !sealed);
+    if sealed {
+        // Otherwise it could ask one of the session's jobs to write for it.
+        filter.refuse_unix_sockets();
+        refuse_fifos().step("apply Landlock")?;
+    } else if settings.landlock_guards_sockets {
+        refuse_host_sockets(settings).step("apply Landlock")?;
+    }
+    filter.install(0).step("install the seccomp filter")?;
+    // Without the keeper, masks that fall off stay off.
+    rustix::process::set_parent_process_death_signal(Some(Signal::KILL))
+        .step("tie the sandbox to its keeper")?;
+    Ok(vec![namespace.into(), stage])
+}
+
+/// The vault and the stage lie in the folder that `/proc` then covers, so no path leads to them.
+fn make_root() -> io::Result<(Tree, OwnedFd)> {
+    for folder in ["proc/vault", "proc/stage", "dev/pts"] {
+        office::make_folder(Path::new(SKELETON).join(folder), 0o755)?;
+    }
+    let skeleton = Tree::copy(locate(Path::new(SKELETON))?)?.private(READ_ONLY)?;
+    let root = skeleton.attach(locate(Path::new(STAGE))?)?;
+    Tree::copy(locate(Path::new(VAULT))?)?.attach(locate_in(&root, Path::new("proc/vault"))?)?;
+    let stage = locate_in(&root, Path::new("proc/stage"))?;
+    Ok((root, stage))
+}
+
+fn mount_proc(root: &Tree, sealed: bool) -> io::Result<()> {
+    let attributes = NO_DEVICES
+        | rustix::mount::MountAttrFlags::MOUNT_ATTR_NOEXEC
+        | if sealed { READ_ONLY } else { AS_IS };
+    let proc = Tree::new("proc", &[], attributes)?.attach(locate_in(root, Path::new("proc"))?)?;
+    // Real root owns the kernel's files, so it needs no capability to read, write or chmod them.
+    let is_real_root = rustix::fs::fstat(&proc)?.st_uid == rustix::process::geteuid().as_raw();
+    for entry in fs::read_dir(Path::new(STAGE).join("proc"))? {
+        let entry = entry?;
+        let name = entry.file_name();
+        // The names of the user's keys are no command's business either.
+        let is_secret = name == "keys";
+        if !(is_real_root || is_secret) || name == "1" {
+            continue;
+        }
+        let found = entry.metadata()?;
+        if found.is_symlink() {
+            continue;
+        }
+        let target = locate_in(&proc, Path::new(&name))?;
+        let is_public = found.mode() & 0o004 != 0 && !is_secret;
+        let cover = if is_public {
+            Tree::copy(&target)?.peer(READ_ONLY)?
+        } else {
+            office::blank(found.is_dir())?
+        };
+        cover.attach(target)?;
+    }
+    Ok(())
+}
+
+fn mount_terminals(root: &Tree) -> io::Result<()> {
+    let options = [("newinstance", ""), ("ptmxmode", "0666"), ("mode", "620")];
+    Tree::new("devpts", &options, AS_IS)?
+        .attach(locate_in(root, Path::new("dev/pts"))?)
+        .map(drop)
+}
+
+/// Makes `root` the root, and lets go of the old one, which `pivot_root` leaves on top of it.
+fn enter(root: &Tree) -> io::Result<()> {
+    rustix::process::fchdir(root)?;
+    rustix::process::pivot_root(".", ".")?;
+    rustix::mount::unmount(".", UnmountFlags::DETACH)?;
+    Ok(rustix::process::chdir("/")?)
+}
+
+fn restore_file_limit(settings: &Settings) -> rustix::io::Result<()> {
+    let mut limit = rustix::process::getrlimit(Resource::Nofile);
+    limit.current = settings.open_files;
+    rustix::process::setrlimit(Resource::Nofile, limit)
+}
+
+fn drop_capabilities() -> io::Result<()> {
+    // With an empty bounding set, not even root regains any by starting a program.
+    for capability in (0..u64::BITS).map(|bit| CapabilitySet::from_bits_retain(1 << bit)) {
+        match rustix::thread::remove_capability_from_bounding_set(capability) {
+            Err(rustix::io::Errno::INVAL) => break,
+            dropped => dropped?,
+        }
+    }
+    let none = CapabilitySet::empty();
+    rustix::thread::set_capabilities(
+        None,
+        CapabilitySets {
+            effective: none,
+            permitted: none,
+            inheritable: none,
+        },
+    )?;
+    Ok(rustix::thread::set_no_new_privs(true)?)
+}
+
+/// Commands reach only the unix sockets that were made inside, and those that were granted.
+fn refuse_host_sockets(settings: &Settings) -> io::Result<()> {
+    // Any ruleset forbids moves between folders, unless it says otherwise.
+    let moves = (Path::new("/"), AccessFs::Refer);
+    let granted = settings
+        .host_sockets
+        .iter()
+        .map(|socket| (Path::new(socket), AccessFs::ResolveUnix));
+    restrict(
+        AccessFs::Refer | AccessFs::ResolveUnix,
+        granted.chain([moves]),
+    )
+}
+
+/// A read-only mount does not stop a write to a FIFO in it.
+fn refuse_fifos() -> io::Result<()> {
+    if sys::linux::landlock_abi() == 0 {
+        return Ok(());
+    }
+    let devices = [
+        "/dev/null",
+        "/dev/zero",
+        "/dev/full",
+        "/dev/tty",
+        "/dev/console",
+        "/dev/pts",
+    ];
+    restrict(
+        AccessFs::WriteFile.into(),
+        devices
+            .into_iter()
+            .map(|device| (Path::new(device), AccessFs::WriteFile)),
+    )
+}
+
+fn restrict<'a>(
+    handled: BitFlags<AccessFs>,
+    allowed: impl Iterator<Item = (&'a Path, AccessFs)>,
+) -> io::Result<()> {
+    let rules =
+        allowed.filter_map(|(path, access)| Some(Ok(PathBeneath::new(locate(path).ok()?, access))));
+    Ruleset::default()
+        .set_compatibility(CompatLevel::HardRequirement)
+        .handle_access(handled)
+        .and_then(Ruleset::create)
+        .and_then(|ruleset| ruleset.add_rules(rules))
+        .and_then(landlock::RulesetCreated::restrict_self)
+        .map(drop)
+        .map_err(io::Error::other)
+}

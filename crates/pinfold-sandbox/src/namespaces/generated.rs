@@ -1,0 +1,66 @@
+//! What the sandbox shows in place of the host's files in `/etc`.
+
+use std::fs;
+use std::path::Path;
+
+use pinfold_policy::PathPolicy;
+use rustix::process::{getegid, geteuid};
+
+use super::plan::{Source, View};
+use crate::Network;
+
+pub(super) fn views(policy: &PathPolicy, network: &Network, home: &Path) -> Vec<View> {
+    let mut files = match network {
+        Network::None => Vec::new(),
+        Network::Gated(gateway) => gateway.files(),
+        // It is often a link into `/run`, which the sandbox lacks.
+        Network::Unrestricted => {
+            let path = Path::new("/etc/resolv.conf");
+            let text = path.is_symlink().then(|| fs::read(path).ok()).flatten();
+            text.map(|text| (path.to_owned(), text))
+                .into_iter()
+                .collect()
+        }
+    };
+    // A user from a directory service is unknown inside, and `ssh` will not run for such a one.
+    let is_plain = |text: &&str| !text.is_empty() && !text.contains([':', '\n']);
+    let name = policy
+        .variables()
+        .get("USER")
+        .and_then(|name| name.to_str())
+        .filter(is_plain)
+        .unwrap_or("user");
+    let home = home.to_str().filter(is_plain).unwrap_or("/");
+    let (user, group) = (geteuid().as_raw(), getegid().as_raw());
+    let accounts = [
+        (
+            "/etc/passwd",
+            user,
+            format!("{name}:x:{user}:{group}::{home}:/bin/sh"),
+        ),
+        ("/etc/group", group, format!("{name}:x:{group}:")),
+    ];
+    for (path, id, line) in accounts {
+        let text = fs::read_to_string(path)
+            .ok()
+            .and_then(|text| with_entry(&text, id, &line));
+        files.extend(text.map(|text| (path.into(), text.into_bytes())));
+    }
+    // A generated file must not stand in for one that the user has hidden.
+    files.retain(|(path, _)| {
+        policy.judge_for_commands(path).access != pinfold_policy::Access::Hidden
+    });
+    files
+        .into_iter()
+        .map(|(path, text)| View::new(path, Source::Text(text)))
+        .collect()
+}
+
+/// `table` with `line` added, unless it already knows `id`.
+fn with_entry(table: &str, id: u32, line: &str) -> Option<String> {
+    let id = id.to_string();
+    let is_known = table
+        .lines()
+        .any(|entry| entry.split(':').nth(2) == Some(&id));
+    (!is_known).then(|| format!("{}\n{line}\n", table.trim_end()))
+}

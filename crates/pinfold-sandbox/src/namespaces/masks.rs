@@ -1,0 +1,138 @@
+//! Mounts over hidden and read-only paths.
+//!
+//! They are made on the keeper's tree, and the kernel repeats them in every view of it: in each
+//! sandbox, in a root granted later, and in a view that a job still stands in after a newer one
+//! has covered it.
+
+use std::collections::{HashMap, HashSet};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::mounts::{Found, READ_ONLY, Tree, is_absent, locate};
+use super::office;
+use super::plan::{Cover, Mask};
+use crate::Result;
+use crate::error::Step;
+
+/// How often in a row the host may replace a file between our finding it and masking it.
+const MAX_ATTEMPTS: usize = 1000;
+
+#[derive(Default)]
+pub(super) struct Masks(HashMap<PathBuf, Applied>);
+
+struct Applied {
+    cover: Cover,
+    /// What the path leads to while the mask holds.
+    shown: Found,
+    /// The newest last. A mask that changes is covered, since taking it off would bare the path.
+    layers: Vec<Tree>,
+}
+
+impl Masks {
+    /// Puts on each of `wanted` that is not in place, then takes off all others.
+    pub(super) fn sync(&mut self, wanted: &[Mask]) -> Result<()> {
+        let mut stale = self.put_on(wanted)?;
+        if self.0.len() > wanted.len() || !wanted.iter().all(|mask| self.0.contains_key(&mask.path))
+        {
+            let paths: HashSet<_> = wanted.iter().map(|mask| &mask.path).collect();
+            stale.extend(
+                self.0
+                    .extract_if(|path, _| !paths.contains(path))
+                    .map(|(_, applied)| applied),
+            );
+        }
+        // A folder's mask takes those inside it along.
+        while !stale.is_empty() {
+            stale.into_iter().for_each(Applied::take_off);
+            stale = self.put_on(wanted)?;
+        }
+        Ok(())
+    }
+
+    /// Returns the masks that these replace: fallen off, or moved away with their files.
+    fn put_on(&mut self, wanted: &[Mask]) -> Result<Vec<Applied>> {
+        let mut stale = Vec::new();
+        for mask in wanted {
+            let mut layers = Vec::new();
+            match self.0.get(&mask.path) {
+                Some(applied) if !applied.holds(&mask.path) => {
+                    stale.extend(self.0.remove(&mask.path))
+                }
+                Some(applied) if applied.cover == mask.cover => continue,
+                // The thing itself can be reached only by taking the old mask off.
+                Some(_) if mask.cover == Cover::ReadOnly => self
+                    .0
+                    .remove(&mask.path)
+                    .into_iter()
+                    .for_each(Applied::take_off),
+                Some(_) => {
+                    layers = self
+                        .0
+                        .remove(&mask.path)
+                        .map(|applied| applied.layers)
+                        .unwrap_or_default()
+                }
+                None => {}
+            }
+            if let Some((tree, shown)) =
+                mount(mask).step(format_args!("protect {}", mask.path.display()))?
+            {
+                layers.push(tree);
+                self.0.insert(
+                    mask.path.clone(),
+                    Applied {
+                        cover: mask.cover.clone(),
+                        shown,
+                        layers,
+                    },
+                );
+            }
+        }
+        Ok(stale)
+    }
+}
+
+impl Applied {
+    fn holds(&self, path: &Path) -> bool {
+        Found::at(path).is_ok_and(|found| found.is_mount_root && found.is_same_file(&self.shown))
+    }
+
+    fn take_off(self) {
+        self.layers.into_iter().rev().for_each(Tree::detach);
+    }
+}
+
+/// `None` if nothing is at the path now.
+fn mount(mask: &Mask) -> io::Result<Option<(Tree, Found)>> {
+    let mut attempts = 0;
+    loop {
+        let target = match locate(&mask.path) {
+            Ok(target) => target,
+            // A folder that the keeper cannot enter, commands can neither enter nor unlock.
+            Err(error) if is_absent(&error) || error.kind() == io::ErrorKind::PermissionDenied => {
+                return Ok(None);
+            }
+            Err(error) => return Err(error),
+        };
+        let is_dir = Found::of(&target)?.kind.is_dir();
+        let cover = match &mask.cover {
+            Cover::ReadOnly => Tree::copy(&target).and_then(|tree| tree.peer(READ_ONLY)),
+            Cover::Blank => office::blank(is_dir),
+            Cover::StandIn(path) => stand_in(path, is_dir).or_else(|_| office::blank(is_dir)),
+        };
+        attempts += 1;
+        match cover.and_then(|cover| cover.attach(&target)) {
+            Ok(tree) => return Found::of(&tree).map(|shown| Some((tree, shown))),
+            Err(error) if is_absent(&error) && attempts < MAX_ATTEMPTS => {}
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+fn stand_in(path: &Path, is_dir: bool) -> io::Result<Tree> {
+    let source = locate(path)?;
+    if Found::of(&source)?.kind.is_dir() != is_dir {
+        return Err(io::ErrorKind::InvalidInput.into());
+    }
+    Tree::copy(source)?.private(READ_ONLY)
+}

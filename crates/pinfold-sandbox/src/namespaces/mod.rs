@@ -1,0 +1,345 @@
+//! The backend on namespaces and seccomp. What is never mounted cannot appear later.
+//!
+//! This file is the host's half: it works out a [`plan`] and sends it to the keeper. [`served`] is
+//! the keeper's half, and [`confine`] is the recipe for the sandbox itself.
+
+mod caches;
+mod confine;
+mod generated;
+mod host_sockets;
+mod masks;
+mod mounts;
+mod office;
+mod pins;
+mod plan;
+mod refusal;
+mod served;
+mod views;
+
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+
+use pinfold_policy::{Access, PathPolicy};
+use rustix::process::{Resource, geteuid, getrlimit};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use self::plan::{Cover, Mask, Plan, Source, View};
+pub(crate) use self::served::Served;
+use crate::backend::{self, Context, Driver, Synced};
+use crate::error::Step;
+use crate::keeper::Keeper;
+use crate::{Guard, Limits, Loopback, Network, Result, SocketKind, sys, wire};
+
+/// Unless it says otherwise, the reply to each is a list of notices.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Request {
+    /// Enter the namespaces. The reply is `()`.
+    Prepare(Settings),
+    /// As `Sync`, then start a supervisor on the socket that comes with this.
+    Start { plan: Option<Plan>, sealed: bool },
+    /// Apply a new plan, or check the last one again.
+    Sync(Option<Plan>),
+    /// Make sockets in the sandbox's network. The reply has an `errno` or 0 for each.
+    Sockets(Vec<SocketKind>),
+    /// Open one of the sandbox's private folders. The reply is `()`.
+    Open(OsString),
+}
+
+/// What is fixed for the life of a keeper.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Settings {
+    /// `None` shares the host's network, and so its name.
+    hostname: Option<String>,
+    host_sockets: Vec<OsString>,
+    landlock_guards_sockets: bool,
+    allow_user_namespaces: bool,
+    limits: Limits,
+    /// The host's soft limit, which commands inherit.
+    open_files: Option<u64>,
+    #[serde(with = "wire::path")]
+    annex: PathBuf,
+}
+
+pub(crate) struct Namespaces {
+    context: Context,
+    /// The views that do not come from the policy.
+    extra: Vec<View>,
+    host_sockets: Vec<PathBuf>,
+    landlock_guards_sockets: bool,
+    /// What the keeper holds, and the generation of the policy that its views came from.
+    sent: Plan,
+    generation: Option<u64>,
+    /// The roots that commands have been given, and whether they could be written.
+    given: Vec<(PathBuf, Access)>,
+    _gateway: Option<Guard>,
+}
+
+impl Namespaces {
+    pub(crate) fn new(context: Context) -> Result<Self> {
+        let (config, policy) = (&context.config, context.paths.current());
+        let host_sockets: Vec<_> = config
+            .host_sockets
+            .iter()
+            .map(|socket| policy.resolve(socket))
+            .collect();
+        // Landlock forbids the mounts that a nested sandbox makes.
+        let landlock_guards_sockets = !config.allow_user_namespaces
+            && sys::linux::landlock_abi() >= host_sockets::LANDLOCK_ABI;
+        let annex = context.keeper.annex()?;
+        let settings = Settings {
+            // Programs expect the machine's own name to resolve.
+            hostname: match config.network {
+                Network::None => Some("localhost".into()),
+                Network::Gated(_) => Some("pinfold".into()),
+                Network::Unrestricted => None,
+            },
+            host_sockets: host_sockets.iter().map(Into::into).collect(),
+            landlock_guards_sockets,
+            allow_user_namespaces: config.allow_user_namespaces,
+            limits: config.limits,
+            open_files: getrlimit(Resource::Nofile).current,
+            annex,
+        };
+        ask::<()>(&context.keeper, Request::Prepare(settings))?;
+
+        let home = plan::home(&policy).unwrap_or_else(|| plan::SPARE_HOME.into());
+        let mut extra = generated::views(&policy, &config.network, &home);
+        for (named, resolved) in config.host_sockets.iter().zip(&host_sockets) {
+            extra.push(View::new(resolved, Source::Provided));
+            if named != resolved && named.is_absolute() && !named.iter().any(|part| part == "..") {
+                extra.push(View::new(named, Source::Link(resolved.clone())));
+            }
+        }
+        // `ttyname` searches `/dev` for the terminal, and the sandbox's `/dev/pts` is its own.
+        extra.extend(
+            context
+                .terminal
+                .clone()
+                .map(|terminal| View::new("/dev/console", Source::Device(terminal))),
+        );
+        Ok(Self {
+            context,
+            extra,
+            host_sockets,
+            landlock_guards_sockets,
+            sent: Plan::default(),
+            generation: None,
+            given: Vec::new(),
+            _gateway: None,
+        })
+    }
+
+    /// The plan for `policy`, unless the keeper has it already.
+    fn news(&mut self, policy: &PathPolicy) -> Result<Option<Plan>> {
+        let views = if self.generation == Some(policy.generation()) {
+            self.sent.views.clone()
+        } else {
+            let access = |path| policy.judge_for_commands(path).access;
+            self.given = policy
+                .roots()
+                .iter()
+                .map(|root| (root.path.clone(), access(&root.path)))
+                .collect();
+            plan::views(policy, &self.extra)?
+        };
+        let pins = policy.pins().iter().map(Into::into).collect();
+        let plan = Plan {
+            views,
+            masks: self.masks(policy)?,
+            pins,
+        };
+        self.generation = Some(policy.generation());
+        Ok((plan != self.sent).then(|| {
+            self.sent = plan.clone();
+            plan
+        }))
+    }
+
+    fn masks(&self, policy: &PathPolicy) -> Result<Vec<Mask>> {
+        let mut masks = Vec::new();
+        for mask in policy.masks() {
+            let cover = if mask.access.can_read() {
+                Cover::ReadOnly
+            } else {
+                Cover::Blank
+            };
+            masks.push(Mask {
+                path: mask.path.clone(),
+                cover,
+            });
+        }
+        if !self.landlock_guards_sockets {
+            let mut sockets =
+                host_sockets::reachable(policy).step("list the host's unix sockets")?;
+            // With the host's network, the list holds the sandbox's own sockets too.
+            let shares_network = matches!(self.context.config.network, Network::Unrestricted);
+            sockets.retain(|socket| {
+                !self.host_sockets.contains(socket)
+                    && !(shares_network && socket.starts_with(&self.context.tmpdir))
+            });
+            masks.retain(|mask| !sockets.contains(&mask.path));
+            masks.extend(sockets.into_iter().map(|path| Mask {
+                path,
+                cover: Cover::Blank,
+            }));
+        }
+        Ok(masks)
+    }
+
+    fn tell(&self, notices: Vec<String>) {
+        notices
+            .into_iter()
+            .for_each(|notice| self.context.notices.push(notice));
+    }
+}
+
+impl Driver for Namespaces {
+    fn start(&mut self, policy: &PathPolicy, sealed: bool, socket: OwnedFd) -> Result<()> {
+        if let Synced::Withdrawn = self.withdrawal(policy) {
+            return Err(crate::Error::unavailable(
+                "access to a path was withdrawn as the command started",
+            ));
+        }
+        let request = backend::Request::Namespaces(Request::Start {
+            plan: self.news(policy)?,
+            sealed,
+        });
+        let (notices, _) = self.context.keeper.ask(request, &[socket.as_fd()])?;
+        self.tell(notices);
+        if let Some(gateway) = self.context.config.network.gateway().filter(|_| !sealed) {
+            let network = Arc::new(SandboxNetwork(Arc::downgrade(&self.context.keeper)));
+            self._gateway = Some(gateway.attach(network).step("start the network gate")?);
+        }
+        Ok(())
+    }
+
+    fn sync(&mut self, policy: &PathPolicy) -> Result<Synced> {
+        if let Synced::Withdrawn = self.withdrawal(policy) {
+            return Ok(Synced::Withdrawn);
+        }
+        let request = Request::Sync(self.news(policy)?);
+        self.tell(ask(&self.context.keeper, request)?.0);
+        Ok(Synced::Applied)
+    }
+
+    fn variables(&self, policy: &PathPolicy) -> Vec<(OsString, OsString)> {
+        let mut variables: Vec<(OsString, OsString)> = Vec::new();
+        for (name, value) in &self.context.config.env {
+            let is_folder = [
+                "TMP",
+                "TEMP",
+                "XDG_RUNTIME_DIR",
+                "XDG_CACHE_HOME",
+                "XDG_STATE_HOME",
+            ]
+            .iter()
+            .any(|known| name == known);
+            // Programs fall back on `/tmp` and the home folder when these are unset.
+            if is_folder && !self.is_writable(Path::new(value)) {
+                variables.push((name.clone(), OsString::new()));
+            }
+        }
+        if policy.home().is_none()
+            || self
+                .sent
+                .views
+                .iter()
+                .any(|view| view.path == Path::new(plan::SPARE_HOME))
+        {
+            variables.push(("HOME".into(), plan::SPARE_HOME.into()));
+        }
+        // Root's `tar` restores owners, and fails where it cannot.
+        if geteuid().is_root()
+            && !self
+                .context
+                .config
+                .env
+                .iter()
+                .any(|(name, _)| name == "TAR_OPTIONS")
+        {
+            variables.push(("TAR_OPTIONS".into(), "--no-same-owner".into()));
+        }
+        variables
+    }
+
+    fn view(&mut self, path: &Path) -> Option<(PathBuf, OwnedFd)> {
+        let view = self
+            .sent
+            .views
+            .iter()
+            .rev()
+            .find(|view| path.starts_with(&view.path))?;
+        if !matches!(
+            view.source,
+            Source::Scratch(plan::Scratch::Tmp) | Source::Cache
+        ) {
+            return None;
+        }
+        let ((), mut folder) = ask(
+            &self.context.keeper,
+            Request::Open(view.path.clone().into()),
+        )
+        .ok()?;
+        Some((view.path.clone(), folder.pop()?))
+    }
+}
+
+impl Namespaces {
+    /// A process keeps what it has opened, so a root cannot be taken back from a running one.
+    fn withdrawal(&self, policy: &PathPolicy) -> Synced {
+        let has_shrunk = |(path, had): &(PathBuf, Access)| {
+            let has = policy.judge_for_commands(path).access;
+            (had.can_read() && !has.can_read())
+                || (*had == Access::ReadWrite && has != Access::ReadWrite)
+        };
+        let is_new = self.generation != Some(policy.generation());
+        if is_new && self.given.iter().any(has_shrunk) {
+            Synced::Withdrawn
+        } else {
+            Synced::Applied
+        }
+    }
+
+    fn is_writable(&self, path: &Path) -> bool {
+        let view = self
+            .sent
+            .views
+            .iter()
+            .rev()
+            .find(|view| path.starts_with(&view.path));
+        view.is_some_and(|view| {
+            matches!(
+                view.source,
+                Source::Root { writable: true, .. } | Source::Scratch(_) | Source::Cache
+            )
+        })
+    }
+}
+
+fn ask<T: DeserializeOwned>(keeper: &Keeper, request: Request) -> Result<(T, Vec<OwnedFd>)> {
+    keeper.ask(backend::Request::Namespaces(request), &[])
+}
+
+/// The keeper shares the sandbox's network, so it makes the sockets.
+struct SandboxNetwork(Weak<Keeper>);
+
+impl Loopback for SandboxNetwork {
+    fn sockets(&self, kinds: &[SocketKind]) -> io::Result<Vec<io::Result<OwnedFd>>> {
+        let keeper = self.0.upgrade().ok_or(io::ErrorKind::NotConnected)?;
+        let mut sockets = Vec::new();
+        for kinds in kinds.chunks(wire::MAX_FDS) {
+            let (errnos, made) = ask::<Vec<i32>>(&keeper, Request::Sockets(kinds.to_vec()))
+                .map_err(io::Error::other)?;
+            let mut made = made.into_iter();
+            sockets.extend(errnos.into_iter().map(|errno| match errno {
+                0 => made.next().ok_or_else(|| io::ErrorKind::InvalidData.into()),
+                errno => Err(io::Error::from_raw_os_error(errno)),
+            }));
+        }
+        Ok(sockets)
+    }
+}

@@ -1,0 +1,148 @@
+//! The keeper's own files, which exist only in its mount namespace.
+
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{self, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{AtFlags, FileType, Mode, OFlags};
+use rustix::io::Errno;
+
+use super::mounts::{NO_DEVICES, READ_ONLY, Tree, locate, locate_in};
+use super::plan::{HOME_FOLDERS, Scratch};
+
+/// Under `/proc`, of which no sandbox is ever given the host's.
+const OFFICE: &str = "/proc/fs";
+
+/// The folders that every sandbox's mounts hang on. Commands see it read-only.
+pub(super) const SKELETON: &str = "/proc/fs/skeleton";
+
+/// All that commands can write outside the roots, on a file system of bounded size.
+pub(super) const SCRATCH: &str = "/proc/fs/scratch";
+
+/// Holds the pins.
+pub(super) const VAULT: &str = "/proc/fs/vault";
+
+/// Where a new sandbox is put together.
+pub(super) const STAGE: &str = "/proc/fs/stage";
+
+const BLANK_FILE: &str = "/proc/fs/blank-file";
+const BLANK_FOLDER: &str = "/proc/fs/blank-folder";
+
+pub(super) fn open(scratch_bytes: u64) -> io::Result<()> {
+    Tree::new("tmpfs", &[("mode", "700")], NO_DEVICES)?.attach(locate(Path::new(OFFICE))?)?;
+    for folder in [SKELETON, SCRATCH, VAULT, STAGE] {
+        make_folder(folder, 0o755)?;
+    }
+    make_folder(BLANK_FOLDER, 0)?;
+    File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0)
+        .open(BLANK_FILE)?;
+
+    // To tmpfs, a size of 0 means no bound.
+    let size = scratch_bytes.max(1).to_string();
+    Tree::new("tmpfs", &[("mode", "700"), ("size", &size)], NO_DEVICES)?
+        .attach(locate(Path::new(SCRATCH))?)?;
+    for shared in [Scratch::Tmp, Scratch::Shm].map(scratch) {
+        make_folder(&shared, 0o700)?;
+        fs::set_permissions(shared, Permissions::from_mode(0o1777))?;
+    }
+    for folder in HOME_FOLDERS {
+        make_folder(scratch(Scratch::Home).join(folder), 0o700)?;
+    }
+    Ok(())
+}
+
+pub(super) fn scratch(which: Scratch) -> PathBuf {
+    Path::new(SCRATCH).join(match which {
+        Scratch::Tmp => "tmp",
+        Scratch::Shm => "shm",
+        Scratch::Home => "home",
+    })
+}
+
+pub(super) fn make_folder(path: impl AsRef<Path>, mode: u32) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(mode).create(path)
+}
+
+/// An empty file or folder that nobody may open or change.
+pub(super) fn blank(is_dir: bool) -> io::Result<Tree> {
+    Tree::copy(locate(Path::new(if is_dir {
+        BLANK_FOLDER
+    } else {
+        BLANK_FILE
+    }))?)?
+    .private(READ_ONLY)
+}
+
+/// A file that holds `text`, for showing at `shown_at`.
+pub(super) fn text(shown_at: &Path, text: &[u8]) -> io::Result<OwnedFd> {
+    let path = Path::new(OFFICE)
+        .join("text")
+        .join(super::mounts::relative(shown_at));
+    make_folder(path.parent().unwrap_or(&path), 0o700)?;
+    if fs::read(&path).ok().as_deref() != Some(text) {
+        File::options()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(0o644)
+            .open(&path)?
+            .write_all(text)?;
+    }
+    locate(&path)
+}
+
+/// What [`make_way`] leaves at the end of its path.
+#[derive(Clone, Copy)]
+pub(super) enum Stub<'a> {
+    Folder,
+    File,
+    Link(&'a Path),
+}
+
+/// Creates `path` beneath `base`, in place of whatever is in the way.
+///
+/// Commands can write to a scratch folder meanwhile, so no symlink is followed.
+pub(super) fn make_way(base: &Path, path: &Path, stub: Stub<'_>) -> io::Result<()> {
+    let mut folder = locate(base)?;
+    let mut names = path.iter().map(Path::new).peekable();
+    while let Some(name) = names.next() {
+        let stub = if names.peek().is_some() {
+            Stub::Folder
+        } else {
+            stub
+        };
+        if create(&folder, name, stub) == Err(Errno::EXIST) && !is_fit(&folder, name, stub) {
+            rustix::fs::unlinkat(&folder, name, AtFlags::empty())
+                .or_else(|_| rustix::fs::unlinkat(&folder, name, AtFlags::REMOVEDIR))?;
+            create(&folder, name, stub)?;
+        }
+        folder = locate_in(&folder, name)?;
+    }
+    Ok(())
+}
+
+fn create(folder: impl AsFd, name: &Path, stub: Stub<'_>) -> rustix::io::Result<()> {
+    match stub {
+        Stub::Folder => rustix::fs::mkdirat(folder, name, Mode::from_raw_mode(0o755)),
+        Stub::File => {
+            rustix::fs::openat(folder, name, OFlags::CREATE | OFlags::EXCL, Mode::empty()).map(drop)
+        }
+        Stub::Link(target) => rustix::fs::symlinkat(target, folder, name),
+    }
+}
+
+fn is_fit(folder: impl AsFd, name: &Path, stub: Stub<'_>) -> bool {
+    let found = rustix::fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW);
+    let kind = found.map(|found| FileType::from_raw_mode(found.st_mode));
+    match stub {
+        Stub::Folder => kind == Ok(FileType::Directory),
+        Stub::File => kind == Ok(FileType::RegularFile),
+        Stub::Link(target) => rustix::fs::readlinkat(&folder, name, Vec::new())
+            .is_ok_and(|found| found.as_bytes() == target.as_os_str().as_encoded_bytes()),
+    }
+}

@@ -1,0 +1,337 @@
+//! What a sandbox's file system holds, worked out from the policy.
+
+use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use pinfold_policy::{Access, PathPolicy, Provision};
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result, wire};
+
+/// The private home of a user who has none.
+pub(super) const SPARE_HOME: &str = "/home/pinfold";
+
+/// Folders that programs expect to be able to write in, whatever is mounted below them.
+pub(super) const HOME_FOLDERS: [&str; 4] = [".cache", ".config", ".local/share", ".local/state"];
+
+const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
+
+const DEVICE_LINKS: [(&str, &str); 5] = [
+    ("fd", "/proc/self/fd"),
+    ("stdin", "/proc/self/fd/0"),
+    ("stdout", "/proc/self/fd/1"),
+    ("stderr", "/proc/self/fd/2"),
+    ("ptmx", "pts/ptmx"),
+];
+
+/// Runtimes size their thread pools and heaps by these.
+const HARDWARE: [&str; 2] = ["/sys/devices/system", "/sys/kernel/mm"];
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Plan {
+    /// Parents first.
+    pub(super) views: Vec<View>,
+    /// Parents first.
+    pub(super) masks: Vec<Mask>,
+    pub(super) pins: Vec<OsString>,
+}
+
+/// Something that commands find at `path`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct View {
+    #[serde(with = "wire::path")]
+    pub(super) path: PathBuf,
+    pub(super) source: Source,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Source {
+    /// The host's own, on the file system `device`.
+    Root {
+        writable: bool,
+        device: Option<u64>,
+    },
+    /// The host's own, read-only, and left out if it cannot be reached.
+    Provided,
+    /// The host's own, under a private layer that takes the writes.
+    Cache,
+    /// A device of the host.
+    Device(#[serde(with = "wire::path")] PathBuf),
+    /// A private, writable folder.
+    Scratch(Scratch),
+    /// The read-only folders that lead from a scratch folder to a root. Without them, a write
+    /// beside the root would seem to succeed.
+    Bridge,
+    /// A generated, read-only file.
+    Text(Vec<u8>),
+    Link(#[serde(with = "wire::path")] PathBuf),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Scratch {
+    Tmp,
+    Shm,
+    Home,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Mask {
+    #[serde(with = "wire::path")]
+    pub(super) path: PathBuf,
+    pub(super) cover: Cover,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) enum Cover {
+    /// The thing itself, read-only.
+    ReadOnly,
+    /// An empty thing that nobody may open.
+    Blank,
+    /// This host path, which may be a symlink.
+    StandIn(#[serde(with = "wire::path")] PathBuf),
+}
+
+impl View {
+    pub(super) fn new(path: impl Into<PathBuf>, source: Source) -> Self {
+        Self {
+            path: path.into(),
+            source,
+        }
+    }
+
+    pub(super) fn root(path: impl Into<PathBuf>, writable: bool) -> Self {
+        let path = path.into();
+        let device = path.metadata().ok().map(|found| found.dev());
+        Self {
+            path,
+            source: Source::Root { writable, device },
+        }
+    }
+}
+
+impl Source {
+    /// Whether a view of this kind makes one of the `inner` kind below it needless.
+    fn covers(&self, inner: &Self) -> bool {
+        use Source::{Cache, Device, Link, Provided, Root, Scratch, Text};
+        match (self, inner) {
+            (_, Text(_) | Device(_)) => false,
+            (Root { writable: true, .. } | Link(_), _)
+            | (Root { .. }, Scratch(_))
+            | (Cache, Cache) => true,
+            (
+                Root { .. } | Provided | Cache,
+                Root {
+                    writable: false, ..
+                }
+                | Provided
+                | Link(_),
+            ) => true,
+            _ => false,
+        }
+    }
+
+    /// Of two views at one path, the lower rank stays.
+    fn rank(&self) -> u8 {
+        match self {
+            Self::Text(_) => 0,
+            Self::Root { writable: true, .. } => 1,
+            Self::Cache => 2,
+            Self::Root { .. } => 3,
+            Self::Scratch(_) | Self::Device(_) => 4,
+            Self::Provided | Self::Link(_) | Self::Bridge => 5,
+        }
+    }
+}
+
+/// Where commands have their home folder.
+pub(super) fn home(policy: &PathPolicy) -> Option<PathBuf> {
+    let home = policy.resolve(policy.home().filter(|home| home.is_absolute())?);
+    let is_special =
+        home.parent().is_none() || home.starts_with("/dev") || home.starts_with("/proc");
+    (!is_special).then_some(home)
+}
+
+/// Every view, given the policy and the `extra` ones that do not come from it.
+pub(super) fn views(policy: &PathPolicy, extra: &[View]) -> Result<Vec<View>> {
+    let mut views = Vec::new();
+    for root in policy.roots() {
+        if root.path.parent().is_none() {
+            views.extend(top_level(root.writable));
+        } else if root.path == Path::new("/dev")
+            || root.path.starts_with("/proc")
+            || root.path.starts_with("/dev/pts")
+        {
+            return Err(Error::unavailable(format_args!(
+                "{} cannot be a root: the sandbox has its own; name a single device instead",
+                root.path.display()
+            )));
+        } else {
+            views.push(View::root(&root.path, root.writable));
+        }
+    }
+    for provided in policy.provided() {
+        // The private layer would swallow what is written to a root below it.
+        let holds_a_root = || {
+            policy
+                .roots()
+                .iter()
+                .any(|root| root.writable && root.path.starts_with(&provided.path))
+        };
+        let source = match &provided.kind {
+            Provision::Cache if !holds_a_root() => Source::Cache,
+            Provision::Link(target) => Source::Link(target.clone()),
+            _ => Source::Provided,
+        };
+        views.push(View::new(&provided.path, source));
+    }
+    views.retain(|view| {
+        matches!(view.source, Source::Link(_))
+            || policy.judge_for_commands(&view.path).access != Access::Hidden
+    });
+
+    let dev = Path::new("/dev");
+    let home = home(policy);
+    if let (Some(named), Some(resolved)) = (policy.home(), &home)
+        && named != resolved
+        && !named
+            .components()
+            .any(|part| part == std::path::Component::ParentDir)
+    {
+        views.push(View::new(named, Source::Link(resolved.clone())));
+    }
+    views.extend([
+        View::new("/tmp", Source::Scratch(Scratch::Tmp)),
+        View::new("/dev/shm", Source::Scratch(Scratch::Shm)),
+        View::new(
+            home.unwrap_or_else(|| SPARE_HOME.into()),
+            Source::Scratch(Scratch::Home),
+        ),
+    ]);
+    views.extend(DEVICES.map(|name| View::new(dev.join(name), Source::Device(dev.join(name)))));
+    views.extend(
+        DEVICE_LINKS.map(|(name, target)| View::new(dev.join(name), Source::Link(target.into()))),
+    );
+    views.extend(HARDWARE.map(|path| View::new(path, Source::Provided)));
+    views.extend_from_slice(extra);
+    Ok(arrange(views))
+}
+
+/// The root folder as a root: its entries, but for those that the sandbox has its own of.
+fn top_level(writable: bool) -> impl Iterator<Item = View> {
+    let entries = std::fs::read_dir("/").into_iter().flatten().flatten();
+    entries.filter_map(
+        move |entry| match (entry.file_name().to_str(), entry.path().read_link()) {
+            (Some("proc" | "dev" | "tmp"), _) => None,
+            (_, Ok(target)) => Some(View::new(entry.path(), Source::Link(target))),
+            (name, Err(_)) => Some(View::root(entry.path(), writable && name != Some("sys"))),
+        },
+    )
+}
+
+/// Orders views parents first, drops the needless ones, and adds the bridges.
+fn arrange(mut views: Vec<View>) -> Vec<View> {
+    views.sort_by(|a, b| (&a.path, a.source.rank()).cmp(&(&b.path, b.source.rank())));
+    views.dedup_by(|later, earlier| later.path == earlier.path);
+    let mut kept: Vec<View> = Vec::new();
+    for view in &views {
+        if !parent(&kept, &view.path).is_some_and(|parent| parent.source.covers(&view.source)) {
+            kept.push(view.clone());
+        }
+    }
+    let bridges: Vec<_> = kept.iter().filter_map(|view| bridge(&kept, view)).collect();
+    kept.extend(bridges);
+    kept.sort_by(|a, b| a.path.cmp(&b.path));
+    kept.dedup();
+    kept
+}
+
+/// The nearest view above `path`.
+pub(super) fn parent<'a>(views: &'a [View], path: &Path) -> Option<&'a View> {
+    views
+        .iter()
+        .rev()
+        .find(|view| path != view.path && path.starts_with(&view.path))
+}
+
+fn bridge(views: &[View], root: &View) -> Option<View> {
+    let scratch = parent(views, &root.path)?;
+    if !matches!(
+        (&scratch.source, &root.source),
+        (Source::Scratch(_), Source::Root { .. })
+    ) {
+        return None;
+    }
+    // Package managers keep their locks beside their caches.
+    let caches = views
+        .iter()
+        .filter(|view| view.source == Source::Cache)
+        .map(|view| view.path.clone());
+    let usual = HOME_FOLDERS.map(|folder| scratch.path.join(folder));
+    let scratches = views
+        .iter()
+        .filter(|view| matches!(view.source, Source::Scratch(_)))
+        .map(|view| view.path.clone());
+    let writable: Vec<_> = caches.chain(usual).chain(scratches).collect();
+    let above = root.path.ancestors().skip(1);
+    let top = above
+        .take_while(|folder| !writable.iter().any(|path| path.starts_with(folder)))
+        .last()?;
+    Some(View::new(top, Source::Bridge))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const READ: Source = Source::Root {
+        writable: false,
+        device: None,
+    };
+    const WRITE: Source = Source::Root {
+        writable: true,
+        device: None,
+    };
+    const HOME: Source = Source::Scratch(Scratch::Home);
+
+    fn list<const N: usize>(views: [(&str, Source); N]) -> Vec<View> {
+        views.map(|(path, source)| View::new(path, source)).into()
+    }
+
+    #[test]
+    fn a_view_that_its_parent_already_gives_is_dropped() {
+        let asked = list([
+            ("/a/b/c", READ),
+            ("/a/b", WRITE),
+            ("/a/b", READ),
+            ("/a", READ),
+            ("/a/h", HOME),
+            ("/a-b", READ),
+        ]);
+        assert_eq!(
+            arrange(asked),
+            list([("/a", READ), ("/a/b", WRITE), ("/a-b", READ)])
+        );
+    }
+
+    #[test]
+    fn folders_between_a_scratch_folder_and_a_root_are_bridged() {
+        let asked = list([
+            ("/h", HOME),
+            ("/h/.cache/tool/data", READ),
+            ("/h/direct", WRITE),
+            ("/h/go/pkg/mod", Source::Cache),
+            ("/h/go/src/project", WRITE),
+            ("/h/work/a/b", WRITE),
+            ("/h/work/c", READ),
+        ]);
+        let bridges = arrange(asked)
+            .into_iter()
+            .filter(|view| view.source == Source::Bridge);
+        let bridges: Vec<_> = bridges.map(|view| view.path).collect();
+        assert_eq!(
+            bridges,
+            ["/h/.cache/tool", "/h/go/src", "/h/work"].map(PathBuf::from)
+        );
+    }
+}

@@ -1,0 +1,252 @@
+//! The keeper's half of the backend.
+//!
+//! The keeper has a user namespace and a private copy of the host's mounts. Masks and cache layers
+//! go on that copy, and each sandbox is made of views that follow it. Only the keeper has
+//! capabilities or a handle on the host's tree, and no command can name its process.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
+
+use rustix::mount::MountPropagationFlags;
+use rustix::process::{Resource, Rlimit, getegid, geteuid, getrlimit, setrlimit};
+use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space};
+
+use super::caches::Caches;
+use super::masks::Masks;
+use super::mounts::locate;
+use super::pins::Pins;
+use super::plan::{Plan, Source};
+use super::views::{self, Parts, Sighted};
+use super::{Request, Settings, confine, office, refusal};
+use crate::error::{Step, ended};
+use crate::helper::keeper::Call;
+use crate::{Error, Result, SocketKind, sys};
+
+#[derive(Default)]
+pub(crate) struct Served(Option<Site>);
+
+impl Served {
+    pub(crate) fn serve(&mut self, request: Request, mut call: Call<'_>) {
+        let no_fds = |notices| (notices, Vec::new());
+        match (request, &mut self.0) {
+            (Request::Prepare(settings), None) => {
+                let prepared = Site::new(settings).map(|site| self.0 = Some(site));
+                call.reply(prepared.map(|()| ((), Vec::new())));
+            }
+            (Request::Start { plan, sealed }, Some(site)) => {
+                let started = site
+                    .sync(plan)
+                    .and_then(|notices| site.start(&mut call, sealed).map(|()| notices));
+                call.reply(started.map(no_fds));
+            }
+            (Request::Sync(plan), Some(site)) => call.reply(site.sync(plan).map(no_fds)),
+            (Request::Sockets(kinds), Some(_)) => call.reply(Ok(sockets(&kinds))),
+            (Request::Open(path), Some(site)) => {
+                call.reply(site.open(Path::new(&path)).map(|folder| ((), vec![folder])))
+            }
+            _ => call.reply::<()>(Err(ended())),
+        }
+    }
+
+    /// The kernel raises this the moment that a mask falls off, as when an editor replaces a file.
+    pub(crate) fn alarm(&self) -> Option<BorrowedFd<'_>> {
+        self.0.as_ref().map(|site| site.mount_table.as_fd())
+    }
+
+    pub(crate) fn alarmed(&mut self) -> Result<()> {
+        self.0
+            .as_mut()
+            .map_or(Ok(()), |site| site.masks.sync(&site.plan.masks))
+    }
+
+    /// Takes off whatever could keep the keeper from removing its folders.
+    pub(crate) fn dismantle(&mut self) {
+        if let Some(site) = &mut self.0 {
+            let _ = (
+                site.pins.sync(&[]),
+                site.masks.sync(&[]),
+                site.caches.sync(&[]),
+            );
+        }
+    }
+}
+
+struct Site {
+    settings: Settings,
+    plan: Plan,
+    caches: Caches,
+    masks: Masks,
+    pins: Pins,
+    /// What every sandbox shows.
+    shown: Vec<Sighted>,
+    sandboxes: Vec<Sandbox>,
+    own_namespace: File,
+    mount_table: File,
+}
+
+struct Sandbox {
+    sealed: bool,
+    namespace: OwnedFd,
+    stage: OwnedFd,
+}
+
+impl Site {
+    fn new(settings: Settings) -> Result<Self> {
+        unshare(&settings).map_err(|cause| refusal::explain(&cause))?;
+        office::open(settings.limits.temp_bytes()).map_err(|cause| refusal::explain(&cause))?;
+        rustix::mount::mount_change(
+            "/",
+            MountPropagationFlags::SHARED | MountPropagationFlags::REC,
+        )
+        .step("share the keeper's mounts")?;
+        if let Some(hostname) = &settings.hostname {
+            raise_loopback().step("bring up the sandbox's loopback")?;
+            rustix::system::sethostname(hostname.as_bytes()).step("name the sandbox")?;
+            // As on a machine of one's own, a server may take port 80.
+            let _ = fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
+        }
+        // Each mask holds a descriptor.
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: maximum,
+                maximum,
+            },
+        )
+        .step("raise the limit on open files")?;
+        Ok(Self {
+            caches: Caches::new(settings.annex.clone()),
+            settings,
+            plan: Plan::default(),
+            masks: Masks::default(),
+            pins: Pins::default(),
+            shown: Vec::new(),
+            sandboxes: Vec::new(),
+            own_namespace: File::open("/proc/self/ns/mnt").step("open the mount namespace")?,
+            mount_table: File::open("/proc/self/mounts").step("watch the mounts")?,
+        })
+    }
+
+    /// Checks everything against the disk, and against `plan` if there is a new one.
+    fn sync(&mut self, plan: Option<Plan>) -> Result<Vec<String>> {
+        if let Some(plan) = plan {
+            self.plan = plan;
+        }
+        let notices = self.caches.sync(&self.plan.views)?;
+        // Before the views, so that a new root is never reachable without them.
+        self.masks.sync(&self.plan.masks)?;
+        self.pins.sync(&self.plan.pins)?;
+
+        let sighted = views::sight(&self.plan.views)?;
+        let mut rest = &sighted[..];
+        while let Some(first) = rest.first() {
+            if self.sandboxes.is_empty() || self.shown.contains(first) {
+                rest = &rest[1..];
+                continue;
+            }
+            // A new view covers those below it, so they are all made again.
+            let family = rest
+                .iter()
+                .take_while(|below| below.view.path.starts_with(&first.view.path))
+                .count();
+            views::make_ways(&sighted, &rest[..family])?;
+            self.graft(&rest[..family])?;
+            rest = &rest[family..];
+        }
+        self.shown = sighted;
+        Ok(notices)
+    }
+
+    fn graft(&self, family: &[Sighted]) -> Result<()> {
+        for sandbox in &self.sandboxes {
+            let parts = Parts::new(family, &self.caches, sandbox.sealed)?;
+            self.inside(sandbox, || parts.graft(&sandbox.stage))?;
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, call: &mut Call<'_>, sealed: bool) -> Result<()> {
+        views::make_ways(&self.shown, &self.shown)?;
+        let mut namespaces = UnshareFlags::NEWNS | UnshareFlags::NEWPID;
+        namespaces.set(UnshareFlags::NEWNET | UnshareFlags::NEWIPC, sealed);
+        let handles = call.start_supervisor(
+            || sys::linux::fork_into(namespaces),
+            || {
+                confine::confine(&self.settings, sealed, || {
+                    Parts::new(&self.shown, &self.caches, sealed)
+                })
+            },
+        )?;
+        let [namespace, stage] = handles
+            .try_into()
+            .map_err(|_| Error::unavailable("the supervisor sent no handles"))?;
+        self.sandboxes.push(Sandbox {
+            sealed,
+            namespace,
+            stage,
+        });
+        Ok(())
+    }
+
+    /// A handle on the scratch folder or cache that commands see at `path`.
+    fn open(&self, path: &Path) -> Result<OwnedFd> {
+        let view = self.plan.views.iter().find(|view| view.path == path);
+        let source = match view.map(|view| &view.source) {
+            Some(Source::Scratch(scratch)) => office::scratch(*scratch),
+            Some(Source::Cache) => path.to_owned(),
+            _ => return Err(Error::unavailable("that folder is not the sandbox's own")),
+        };
+        locate(&source).step(format_args!("open {}", path.display()))
+    }
+
+    fn inside(&self, sandbox: &Sandbox, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        let enter =
+            |namespace| move_into_link_name_space(namespace, Some(LinkNameSpaceType::Mount));
+        enter(sandbox.namespace.as_fd()).step("enter the sandbox's mounts")?;
+        let outcome = work();
+        if enter(self.own_namespace.as_fd()).is_err() {
+            // Every path would now be the sandbox's to choose. Its supervisor dies with us.
+            sys::exit(1);
+        }
+        outcome
+    }
+}
+
+fn unshare(settings: &Settings) -> io::Result<()> {
+    let (user, group) = (geteuid().as_raw(), getegid().as_raw());
+    let mut namespaces =
+        UnshareFlags::NEWUSER | UnshareFlags::NEWNS | UnshareFlags::NEWIPC | UnshareFlags::NEWUTS;
+    namespaces.set(UnshareFlags::NEWNET, settings.hostname.is_some());
+    sys::linux::unshare(namespaces)?;
+    fs::write("/proc/self/setgroups", "deny")?;
+    fs::write("/proc/self/uid_map", format!("{user} {user} 1"))?;
+    fs::write("/proc/self/gid_map", format!("{group} {group} 1"))?;
+    // What the host mounts later would arrive writable, even below a read root.
+    Ok(rustix::mount::mount_change(
+        "/",
+        MountPropagationFlags::PRIVATE | MountPropagationFlags::REC,
+    )?)
+}
+
+fn raise_loopback() -> io::Result<()> {
+    sys::linux::raise_loopback(sys::linux::socket(libc::AF_INET, libc::SOCK_DGRAM, 0)?.as_fd())
+}
+
+/// An `errno` or 0 for each kind, and the sockets that were made.
+fn sockets(kinds: &[SocketKind]) -> (Vec<i32>, Vec<OwnedFd>) {
+    let mut made = Vec::new();
+    let errnos =
+        kinds.iter().map(
+            |kind| match sys::linux::socket(kind.domain, kind.kind, kind.protocol) {
+                Ok(socket) => {
+                    made.push(socket);
+                    0
+                }
+                Err(error) => error.raw_os_error().unwrap_or(libc::EINVAL),
+            },
+        );
+    (errnos.collect(), made)
+}
