@@ -1,0 +1,312 @@
+//! One request and its streamed reply.
+
+use std::collections::HashSet;
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+use reqwest::Response;
+use reqwest::header::CONTENT_TYPE;
+use serde_json::Value;
+use tokio::time::timeout;
+
+use crate::api::{Decoder, Progress};
+use crate::conversation::BYTES_PER_TOKEN;
+use crate::http::{SharedBody, root_cause};
+use crate::message::is_json_object;
+use crate::sse::Splitter;
+use crate::{Block, Conversation, Error, ErrorKind, Model, Usage};
+
+/// Far more than any output limit allows, framing included.
+const MAX_STREAM_BYTES: usize = 128 << 20;
+const MAX_ERROR_BYTES: usize = 64 << 10;
+/// How long to wait for the end of the body after the last event, to keep the connection.
+const LINGER: Duration = Duration::from_millis(100);
+
+/// A piece of a reply, as it arrives.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Delta {
+    /// Words for the user.
+    Text(String),
+    /// Reasoning.
+    Reasoning(String),
+}
+
+/// Why a reply ended. Whether to run tools depends only on whether it has calls.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Finish {
+    /// The model was done.
+    Complete,
+    /// It reached the output limit or the end of the context.
+    Length,
+    /// The model or a filter declined.
+    Refused,
+}
+
+/// A whole reply.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Reply {
+    /// What the model said, in order.
+    pub blocks: Vec<Block>,
+    /// Why it stopped.
+    pub finish: Finish,
+    /// What it used.
+    pub usage: Usage,
+}
+
+/// A request in flight. Call [`next`](Self::next) until it gives `None`, then
+/// [`into_reply`](Self::into_reply). Dropping it hangs up.
+pub struct Exchange<'a> {
+    conversation: &'a Conversation,
+    output_limit: Option<u64>,
+    state: State,
+    /// The server may be working on the request, and so may bill for it.
+    billable: bool,
+    splitter: Splitter,
+    received: usize,
+    decoder: Box<dyn Decoder>,
+    progress: Progress,
+}
+
+enum State {
+    Unsent(SharedBody),
+    Streaming(Response),
+    /// Held back until the deltas that came before it are handed out.
+    Failed(Error),
+    Ended,
+}
+
+impl<'a> Exchange<'a> {
+    pub(crate) fn new(
+        conversation: &'a Conversation,
+        body: SharedBody,
+        limit: Option<u64>,
+    ) -> Self {
+        Self {
+            conversation,
+            output_limit: limit,
+            state: State::Unsent(body),
+            billable: false,
+            splitter: Splitter::default(),
+            received: 0,
+            decoder: conversation.model().api().decoder(),
+            progress: Progress::default(),
+        }
+    }
+
+    /// The next piece of the reply, or `None` when it is whole.
+    pub async fn next(&mut self) -> Result<Option<Delta>, Error> {
+        loop {
+            if let Some(delta) = self.progress.deltas.pop_front() {
+                return Ok(Some(delta));
+            }
+            let next = match std::mem::replace(&mut self.state, State::Ended) {
+                State::Unsent(body) => self.send(body).await,
+                State::Streaming(response) => self.read(response).await,
+                State::Failed(error) => return Err(error),
+                State::Ended => return Ok(None),
+            };
+            self.state = next.unwrap_or_else(State::Failed);
+        }
+    }
+
+    /// What has been used so far, or `None` if the server turned the request away.
+    pub fn usage(&self) -> Option<Usage> {
+        self.billable.then(|| self.count())
+    }
+
+    /// The reply, with every call given a name and an id of its own.
+    pub fn into_reply(self) -> Reply {
+        let usage = self.count();
+        let finish = self.progress.finish.unwrap_or(Finish::Complete);
+        let mut blocks = self.decoder.into_blocks();
+        blocks.retain(|block| !matches!(block, Block::Text { text, .. } if text.is_empty()));
+
+        if let (Finish::Length, Some(Block::Call(last))) = (finish, blocks.last_mut()) {
+            last.cut_off = !is_json_object(&last.arguments);
+        }
+        let mut ids = HashSet::new();
+        for block in &mut blocks {
+            let Block::Call(call) = block else { continue };
+            if call.id.is_empty() || self.conversation.has_call(&call.id) || ids.contains(&call.id)
+            {
+                call.id = format!("call_{:016x}", RandomState::new().hash_one(ids.len()));
+            }
+            ids.insert(call.id.clone());
+            if call.name.is_empty() {
+                call.name = "unnamed".into();
+            }
+        }
+        Reply {
+            blocks,
+            finish,
+            usage,
+        }
+    }
+
+    fn model(&self) -> &'a Model {
+        self.conversation.model()
+    }
+
+    fn count(&self) -> Usage {
+        let mut usage = self.progress.usage;
+        if usage.total_input() == 0 {
+            usage.input_tokens = self.conversation.estimated_tokens();
+            usage.estimated = true;
+        }
+        let written = self.progress.written.div_ceil(BYTES_PER_TOKEN);
+        if !self.progress.output_counted || (usage.output_tokens == 0 && written > 0) {
+            let written = written.min(self.output_limit.unwrap_or(u64::MAX));
+            usage.output_tokens = usage.output_tokens.max(written);
+            usage.estimated = true;
+        }
+        usage
+    }
+
+    async fn send(&mut self, body: SharedBody) -> Result<State, Error> {
+        let model = self.model();
+        let request = model.post()?.body(reqwest::Body::wrap(body)).send();
+        self.billable = true;
+        let answered = timeout(model.stall_timeout(), request).await;
+        let mut response = answered.map_err(|_| self.stalled())?.map_err(|error| {
+            self.billable = !error.is_connect();
+            self.broken(error)
+        })?;
+
+        let status = response.status();
+        if !status.is_success() {
+            self.billable = false;
+            let body = self.body(&mut response, MAX_ERROR_BYTES).await;
+            let body = body.unwrap_or_default();
+            return Err(Error::from_status(
+                model,
+                status.as_u16(),
+                response.headers(),
+                &body,
+            ));
+        }
+        let content_type = response.headers().get(CONTENT_TYPE);
+        match content_type.map_or(&[][..], |value| value.as_bytes()) {
+            html if html.starts_with(b"text/html") => {
+                self.billable = false;
+                Err(self.foreign())
+            }
+            json if json.starts_with(b"application/json") => {
+                let body = self.body(&mut response, MAX_STREAM_BYTES).await?;
+                match serde_json::from_slice(&body) {
+                    Ok(whole) => self.decode(model.api().as_event(whole))?,
+                    // A stream under the wrong label.
+                    Err(_) => self.take(&body)?,
+                }
+                self.end(self.foreign())
+            }
+            _ => Ok(State::Streaming(response)),
+        }
+    }
+
+    async fn read(&mut self, mut response: Response) -> Result<State, Error> {
+        if self.progress.closed {
+            let _ = timeout(LINGER, response.chunk()).await;
+            return self.end(self.passing("ended its reply early"));
+        }
+        match timeout(self.model().stall_timeout(), response.chunk()).await {
+            Ok(Ok(Some(bytes))) => self.take(&bytes).map(|()| State::Streaming(response)),
+            Ok(Ok(None)) => self.end(self.passing("ended its reply early")),
+            Ok(Err(error)) => self.end(self.broken(error)),
+            Err(_) => self.end(self.stalled()),
+        }
+    }
+
+    /// No more will come. That is fine if the server has said why the reply ended.
+    fn end(&mut self, otherwise: Error) -> Result<State, Error> {
+        let last = self.splitter.finish();
+        if let Some(Ok(event)) = last.map(|data| serde_json::from_slice(&data)) {
+            self.decode(event)?;
+        }
+        let whole = self.progress.finish.is_some() || (self.progress.closed && self.progress.began);
+        if whole {
+            Ok(State::Ended)
+        } else {
+            Err(otherwise)
+        }
+    }
+
+    fn take(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        self.received += bytes.len();
+        if self.received > MAX_STREAM_BYTES {
+            let message = format!("{} sent a reply of over 128 MiB.", self.model().name());
+            return Err(Error::new(ErrorKind::Rejected, message));
+        }
+        for data in self.splitter.feed(bytes) {
+            if data == b"[DONE]" {
+                self.progress.closed = true;
+                continue;
+            }
+            // Skipping a damaged event could drop a piece from the middle of a call's arguments.
+            let event = serde_json::from_str(&String::from_utf8_lossy(&data));
+            self.decode(event.map_err(|_| self.passing("sent an event that is not JSON"))?)?;
+        }
+        Ok(())
+    }
+
+    fn decode(&mut self, event: Value) -> Result<(), Error> {
+        let decoded = if event["type"] == "error" || !event["error"].is_null() {
+            Err(event)
+        } else if event.is_object() {
+            self.decoder.decode(event, &mut self.progress)
+        } else {
+            Ok(())
+        };
+        decoded.map_err(|report| {
+            // An error in place of a reply is a refusal like any other, whatever its status.
+            self.billable = self.progress.began;
+            Error::from_report(self.model(), None, &report)
+        })
+    }
+
+    async fn body(&self, response: &mut Response, limit: usize) -> Result<Vec<u8>, Error> {
+        let mut body = Vec::new();
+        while body.len() <= limit {
+            let chunk = timeout(self.model().stall_timeout(), response.chunk()).await;
+            match chunk.map_err(|_| self.stalled())? {
+                Ok(Some(bytes)) => body.extend_from_slice(&bytes),
+                Ok(None) => break,
+                Err(error) => return Err(self.broken(error)),
+            }
+        }
+        Ok(body)
+    }
+
+    fn passing(&self, what: &str) -> Error {
+        Error::new(
+            ErrorKind::Passing,
+            format!("{} {what}.", self.model().name()),
+        )
+    }
+
+    fn stalled(&self) -> Error {
+        self.passing(&format!(
+            "stalled: it sent nothing for {:?}",
+            self.model().stall_timeout()
+        ))
+    }
+
+    fn broken(&self, error: reqwest::Error) -> Error {
+        let error = error.without_url();
+        let cause = root_cause(&error);
+        if !error.is_connect() {
+            return self.passing(&format!("dropped the connection: {cause}"));
+        }
+        let address = self.model().address();
+        let fix = "Check the address, and that the server is running.";
+        Error::new(
+            ErrorKind::Unreachable,
+            format!("Cannot reach {address}: {cause}. {fix}"),
+        )
+    }
+
+    fn foreign(&self) -> Error {
+        let address = self.model().address();
+        let message = format!("{address} did not answer with a model's reply. Check the base URL.");
+        Error::new(ErrorKind::Rejected, message)
+    }
+}

@@ -1,0 +1,102 @@
+//! The HTTP client.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::net::IpAddr;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body::{Body, Frame, SizeHint};
+use reqwest::{Client, Url, redirect};
+use rustls::{ClientConfig, RootCertStore};
+use rustls_platform_verifier::BuilderVerifierExt;
+
+use crate::{Error, ErrorKind};
+
+/// A client for requests to `url` that carry credentials.
+///
+/// It follows no redirect, which would take a key to a host that the user never named.
+pub fn http_client(url: &Url) -> Result<Client, Error> {
+    let failed = |error: &dyn std::error::Error| {
+        let cause = root_cause(error);
+        let fix = "Check that the system's CA certificates are installed.";
+        Error::new(
+            ErrorKind::Setup,
+            format!("Cannot set up HTTPS: {cause}. {fix}"),
+        )
+    };
+    let tls = tls_config(url.scheme() == "https").map_err(|error| failed(&error))?;
+    let mut builder = Client::builder()
+        .tls_backend_preconfigured(tls)
+        .redirect(redirect::Policy::none())
+        .connect_timeout(Duration::from_secs(30))
+        .user_agent(concat!("pinfold/", env!("CARGO_PKG_VERSION")));
+    if is_loopback(url) {
+        builder = builder.no_proxy();
+    }
+    builder.build().map_err(|error| failed(&error))
+}
+
+/// Names ring here, since a library must not set the embedding program's default provider.
+fn tls_config(load_certificates: bool) -> Result<ClientConfig, rustls::Error> {
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but builds anywhere"
+    )]
+    let ring = Arc::new(rustls::crypto::ring::default_provider());
+    let builder =
+        ClientConfig::builder_with_provider(ring).with_safe_default_protocol_versions()?;
+    let builder = if load_certificates {
+        builder.with_platform_verifier()?
+    } else {
+        builder.with_root_certificates(RootCertStore::empty())
+    };
+    Ok(builder.with_no_client_auth())
+}
+
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+}
+
+/// The innermost cause. The outer ones only say that a request failed, and quote its URL.
+pub(crate) fn root_cause(mut error: &dyn std::error::Error) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error.to_string()
+}
+
+/// A request's body, which borrows the conversation's bytes and adds a few of its own.
+pub(crate) struct SharedBody(VecDeque<Bytes>);
+
+impl SharedBody {
+    pub(crate) fn new(start: &Arc<Vec<u8>>, end: String) -> Self {
+        struct Owner(Arc<Vec<u8>>);
+        impl AsRef<[u8]> for Owner {
+            fn as_ref(&self) -> &[u8] {
+                &self.0
+            }
+        }
+        Self([Bytes::from_owner(Owner(Arc::clone(start))), end.into()].into())
+    }
+}
+
+impl Body for SharedBody {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        Poll::Ready(self.0.pop_front().map(|bytes| Ok(Frame::data(bytes))))
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        SizeHint::with_exact(self.0.iter().map(|bytes| bytes.len() as u64).sum())
+    }
+}

@@ -1,0 +1,29 @@
+//! Talks to language models: Anthropic Messages, OpenAI Responses and Chat Completions.
+//!
+//! A [`Model`] is an address, a key and a price. A [`Conversation`] with it only ever grows, so
+//! each request extends the one before. An [`Exchange`] is one request and its streamed reply.
+//! Retrying is the caller's job, since every attempt draws on a budget: see [`Error::retry_after`].
+
+mod api;
+mod conversation;
+mod error;
+mod exchange;
+mod http;
+mod message;
+mod model;
+mod options;
+mod price;
+mod provider;
+mod sse;
+#[cfg(feature = "testing")]
+pub mod testing;
+
+pub use conversation::Conversation;
+pub use error::{Error, ErrorKind};
+pub use exchange::{Delta, Exchange, Finish, Reply};
+pub use http::http_client;
+pub use message::{Block, Message, Part, ToolCall, ToolResult, ToolSpec};
+pub use model::Model;
+pub use options::{Keys, ModelOptions};
+pub use price::{Price, Pricing, Usage};
+pub use provider::Provider;

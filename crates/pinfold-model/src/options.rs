@@ -1,0 +1,131 @@
+//! Which model to talk to, and how.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::{Price, Provider};
+
+/// Names a model and says how to reach it. Nothing is checked until it is used.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct ModelOptions {
+    /// `PROVIDER/NAME`. Empty means that none was chosen.
+    pub name: String,
+    /// Replaces the provider's address. It works with or without `/v1`.
+    pub base_url: Option<String>,
+    /// The user's own settings name `base_url`, so `compatible` may send it `OPENAI_API_KEY`
+    /// over HTTPS.
+    pub base_url_trusted: bool,
+    /// Where the key comes from.
+    pub keys: Keys,
+    /// Replaces the catalog's price.
+    pub price: Option<Price>,
+    /// The model's context in tokens, where the catalog does not know it.
+    pub context_window: Option<u64>,
+    /// The longest reply to ask for.
+    pub max_output_tokens: Option<u64>,
+    /// How hard the model should think, in its provider's words: `low`, `high` and so on.
+    pub reasoning_effort: Option<String>,
+    /// How long a server may stay silent. Five minutes by default.
+    pub stall_timeout: Option<Duration>,
+    /// How many times to repeat a request that failed for a passing reason. Five by default.
+    pub max_retries: Option<u32>,
+}
+
+impl ModelOptions {
+    /// The model `PROVIDER/NAME`, at its provider's address, with no key yet.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            ..Self::default()
+        }
+    }
+
+    /// Sets the server's address.
+    pub fn base_url(mut self, url: impl Into<String>) -> Self {
+        self.base_url = Some(url.into());
+        self
+    }
+
+    /// Sets the key.
+    pub fn api_key(mut self, key: impl Into<String>) -> Self {
+        self.keys.given = Some(key.into());
+        self
+    }
+
+    /// Takes keys from the providers' usual variables in this process.
+    pub fn keys_from_env(mut self) -> Self {
+        self.keys = Keys::from_variables(|name| std::env::var(name).ok());
+        self
+    }
+
+    /// Sets the price.
+    pub fn price(mut self, price: Price) -> Self {
+        self.price = Some(price);
+        self
+    }
+
+    /// These options for another model. What described the old model is dropped, and so are the
+    /// address and a given key when the provider changes.
+    pub fn switched_to(&self, name: &str) -> Self {
+        if name == self.name {
+            return self.clone();
+        }
+        let mut switched = Self {
+            keys: self.keys.clone(),
+            stall_timeout: self.stall_timeout,
+            max_retries: self.max_retries,
+            ..Self::new(name)
+        };
+        if self.name.is_empty() || name.split('/').next() == self.name.split('/').next() {
+            switched.base_url.clone_from(&self.base_url);
+            switched.base_url_trusted = self.base_url_trusted;
+        } else {
+            switched.keys.given = None;
+        }
+        switched
+    }
+}
+
+/// Provider keys. They never print.
+#[derive(Clone, Default)]
+pub struct Keys {
+    pub(crate) given: Option<String>,
+    variables: Vec<(&'static str, String)>,
+}
+
+impl Keys {
+    /// Collects the providers' usual variables through `lookup`.
+    pub fn from_variables(lookup: impl Fn(&str) -> Option<String>) -> Self {
+        let names = Provider::ALL.iter().flat_map(|p| p.key_variables);
+        let variables = names
+            .filter_map(|&name| Some((name, lookup(name)?.trim().to_owned())))
+            .filter(|(_, value)| !value.is_empty())
+            .collect();
+        Self {
+            given: None,
+            variables,
+        }
+    }
+
+    /// Every key with its name, for masking.
+    #[doc(hidden)]
+    pub fn secrets(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let given = self.given.as_deref().map(|key| ("API_KEY", key.trim()));
+        let variables = self.variables.iter();
+        (given.into_iter()).chain(variables.map(|(name, value)| (*name, value.as_str())))
+    }
+
+    /// The given key, or else the first of the variables `names` that is set.
+    pub(crate) fn find(&self, names: &[&str]) -> Option<(&'static str, &str)> {
+        let named = |wanted: &&str| self.secrets().find(|(name, _)| name == wanted);
+        named(&"API_KEY").or_else(|| names.iter().find_map(named))
+    }
+}
+
+impl fmt::Debug for Keys {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names = self.secrets().map(|(name, _)| name);
+        f.debug_list().entries(names).finish()
+    }
+}

@@ -1,0 +1,207 @@
+//! Token counts and what they cost.
+
+use std::str::FromStr;
+
+use genai_prices::{Calculator, PriceRequest, UsageKey};
+use reqwest::Url;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, ErrorKind};
+
+/// The tokens of one request. Each token is in exactly one of the four counts.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Input that was neither read from the cache nor written to it.
+    pub input_tokens: u64,
+    /// Input that was read from the cache.
+    pub cache_read_tokens: u64,
+    /// Input that was written to the cache.
+    pub cache_write_tokens: u64,
+    /// Output, reasoning included.
+    pub output_tokens: u64,
+    /// The server did not report some count, so it was worked out from the text's length.
+    pub estimated: bool,
+}
+
+impl Usage {
+    /// A request that used no cache.
+    pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
+        Self {
+            input_tokens,
+            output_tokens,
+            ..Self::default()
+        }
+    }
+
+    /// All input, cached or not.
+    pub fn total_input(&self) -> u64 {
+        (self.input_tokens)
+            .saturating_add(self.cache_read_tokens)
+            .saturating_add(self.cache_write_tokens)
+    }
+
+    /// Input and output.
+    pub fn total(&self) -> u64 {
+        self.total_input().saturating_add(self.output_tokens)
+    }
+}
+
+/// US dollars per million tokens. Parses from `IN,OUT[,CACHE_READ[,CACHE_WRITE]]`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
+pub struct Price {
+    /// Uncached input.
+    pub input: f64,
+    /// Output.
+    pub output: f64,
+    /// Input read from the cache.
+    pub cache_read: f64,
+    /// Input written to the cache.
+    pub cache_write: f64,
+}
+
+impl Price {
+    /// A price at which cached input costs the same as any other.
+    pub fn new(input: f64, output: f64) -> Self {
+        Self {
+            input,
+            output,
+            cache_read: input,
+            cache_write: input,
+        }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let rates = [self.input, self.output, self.cache_read, self.cache_write];
+        let valid = rates.iter().all(|rate| rate.is_finite() && *rate >= 0.0);
+        valid.then_some(()).ok_or_else(bad_price)
+    }
+}
+
+fn bad_price() -> Error {
+    let form = "A price is IN,OUT[,CACHE_READ[,CACHE_WRITE]]: two to four amounts of US dollars \
+                per million tokens, none negative, such as 3,15,0.3,3.75.";
+    Error::new(ErrorKind::Setup, form)
+}
+
+impl FromStr for Price {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let rates: Result<Vec<f64>, _> = text.split(',').map(|rate| rate.trim().parse()).collect();
+        let Ok([input, output, cache @ ..]) = rates.as_deref() else {
+            return Err(bad_price());
+        };
+        let mut price = Self::new(*input, *output);
+        match *cache {
+            [] => {}
+            [read] => price.cache_read = read,
+            [read, write] => (price.cache_read, price.cache_write) = (read, write),
+            _ => return Err(bad_price()),
+        }
+        price.check().map(|()| price)
+    }
+}
+
+/// A known way to turn tokens into dollars.
+#[derive(Debug, Clone)]
+pub struct Pricing(Rates);
+
+#[derive(Debug, Clone)]
+enum Rates {
+    Flat(Price),
+    /// Asked each time, as a catalog's rates can depend on the prompt's length and on the date.
+    Catalog(CatalogEntry),
+}
+
+impl Pricing {
+    /// The same rates for every request.
+    pub fn flat(price: Price) -> Self {
+        Self(Rates::Flat(price))
+    }
+
+    /// What `usage` costs, in US dollars.
+    pub fn cost(&self, usage: &Usage) -> f64 {
+        match &self.0 {
+            Rates::Flat(price) => {
+                let micros = usage.input_tokens as f64 * price.input
+                    + usage.cache_read_tokens as f64 * price.cache_read
+                    + usage.cache_write_tokens as f64 * price.cache_write
+                    + usage.output_tokens as f64 * price.output;
+                micros / 1e6
+            }
+            // The entry priced a sample when it was found. Were it to fail now, nothing is free.
+            Rates::Catalog(entry) => entry.cost(usage).unwrap_or(f64::MAX),
+        }
+    }
+
+    /// The most that so many tokens can cost, whatever the cache does with the input.
+    pub fn worst_case(&self, input: u64, output: u64) -> f64 {
+        let none = Usage::new(0, output);
+        let ways = [
+            Usage::new(input, output),
+            Usage {
+                cache_read_tokens: input,
+                ..none
+            },
+            Usage {
+                cache_write_tokens: input,
+                ..none
+            },
+        ];
+        ways.iter().map(|way| self.cost(way)).fold(0.0, f64::max)
+    }
+}
+
+/// A model in the `genai-prices` catalog.
+#[derive(Debug, Clone)]
+pub(crate) struct CatalogEntry {
+    provider: String,
+    model: String,
+    pub(crate) context_window: Option<u64>,
+}
+
+impl CatalogEntry {
+    /// Never goes by the model's name alone: one model has many prices, one for each host.
+    pub(crate) fn find(provider: Option<&str>, endpoint: &Url, model: &str) -> Option<Self> {
+        if provider.is_none() && endpoint.scheme() != "https" {
+            return None;
+        }
+        let catalog = Calculator::bundled();
+        let url = provider.is_none().then(|| endpoint.as_str());
+        let provider = catalog.find_provider(provider, url).ok()??;
+        let nothing = genai_prices::Usage::new();
+        let request = PriceRequest::new(model, &nothing).with_provider_id(provider.id());
+        let matched = catalog.calculate(&request).ok()?.model_id;
+        let listed = provider.models().find(|listed| listed.id() == matched);
+        Some(Self {
+            provider: provider.id().to_owned(),
+            model: model.to_owned(),
+            context_window: listed.and_then(|listed| listed.context_window()),
+        })
+    }
+
+    /// The catalog lists some models without rates. Only those that say so are free.
+    pub(crate) fn pricing(&self) -> Option<Pricing> {
+        let sample = self.cost(&Usage::new(1000, 1000))?;
+        (sample > 0.0 || self.model.ends_with(":free"))
+            .then(|| Pricing(Rates::Catalog(self.clone())))
+    }
+
+    fn cost(&self, usage: &Usage) -> Option<f64> {
+        // The catalog counts cached tokens inside the input, and takes them out itself.
+        let usage = genai_prices::Usage::from([
+            (UsageKey::INPUT_TOKENS, usage.total_input() as f64),
+            (UsageKey::CACHE_READ_TOKENS, usage.cache_read_tokens as f64),
+            (
+                UsageKey::CACHE_WRITE_TOKENS,
+                usage.cache_write_tokens as f64,
+            ),
+            (UsageKey::OUTPUT_TOKENS, usage.output_tokens as f64),
+        ]);
+        let request = PriceRequest::new(&self.model, &usage).with_provider_id(&self.provider);
+        Some(genai_prices::calculate(&request).ok()?.total_price)
+    }
+}

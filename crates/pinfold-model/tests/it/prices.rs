@@ -1,0 +1,83 @@
+//! Usage and what it costs. No test here with a provider's own address sends a request.
+
+use pinfold_model::testing::{MODELS, Reply, Server};
+use pinfold_model::{Model, ModelOptions, Price, Pricing, Usage};
+
+use crate::{conversation, step};
+
+fn model(name: &str) -> Model {
+    Model::new(ModelOptions::new(name).api_key("k")).expect("valid options")
+}
+
+#[track_caller]
+fn assert_close(found: f64, expected: f64) {
+    assert!((found - expected).abs() < 1e-9, "{found} is not {expected}");
+}
+
+#[tokio::test]
+async fn cached_tokens_are_billed_once_through_every_api() {
+    let pricing = Pricing::flat("10,100,1,20".parse().unwrap());
+    for model in MODELS {
+        let server = Server::start([Reply::new().text("Hi").usage(1000, 30).cached(5000, 200)]);
+        let (_, reply) = step(&mut conversation(server.model(model))).await.unwrap();
+        assert!(!reply.usage.estimated);
+        assert_eq!(reply.usage.total(), 6230);
+        assert_close(pricing.cost(&reply.usage), 0.01 + 0.003 + 0.005 + 0.004);
+    }
+}
+
+#[tokio::test]
+async fn missing_usage_is_estimated_and_marked() {
+    for model in MODELS {
+        let server = Server::start([Reply::new().text("x".repeat(400)).no_usage()]);
+        let (_, reply) = step(&mut conversation(server.model(model))).await.unwrap();
+        assert!(reply.usage.estimated && reply.usage.input_tokens > 50);
+        assert_eq!(reply.usage.output_tokens, 100);
+    }
+}
+
+#[test]
+fn the_catalog_knows_cache_rates_tiers_and_context_windows() {
+    let sonnet = model("anthropic/claude-sonnet-4-5");
+    let pricing = sonnet.pricing().unwrap();
+    let mut usage = Usage::new(1000, 1000);
+    (usage.cache_read_tokens, usage.cache_write_tokens) = (10_000, 2000);
+    assert_close(pricing.cost(&usage), 0.003 + 0.015 + 0.003 + 0.0075);
+    assert_close(pricing.worst_case(1000, 1000), 0.00375 + 0.015);
+    assert_close(pricing.cost(&Usage::new(1_000_000, 0)), 6.0);
+    assert_eq!(sonnet.context_window(), Some(200_000));
+}
+
+#[test]
+fn an_unknown_price_is_not_zero() {
+    assert!(model("anthropic/no-such-model").pricing().is_none());
+    assert!(model("ollama/big:cloud").pricing().is_none());
+    for name in ["compatible/gpt-4o", "ollama/small"] {
+        let elsewhere = Model::new(ModelOptions::new(name).base_url("http://llm.test")).unwrap();
+        assert!(elsewhere.pricing().is_none(), "{name}");
+    }
+    assert_close(
+        model("ollama/small")
+            .pricing()
+            .unwrap()
+            .cost(&Usage::new(9, 9)),
+        0.0,
+    );
+}
+
+#[test]
+fn a_given_price_beats_the_catalog() {
+    let options = ModelOptions::new("openai/gpt-4o")
+        .api_key("k")
+        .price(Price::new(1.0, 2.0));
+    let pricing = Model::new(options).unwrap().pricing().unwrap();
+    assert_close(pricing.cost(&Usage::new(1_000_000, 1_000_000)), 3.0);
+}
+
+#[test]
+fn a_price_is_two_to_four_amounts() {
+    assert_eq!(" 3, 15 ".parse::<Price>().unwrap(), Price::new(3.0, 15.0));
+    for bad in ["", "3", "3,x", "-1,2", "inf,1", "NaN,1", "1,2,3,4,5"] {
+        assert!(bad.parse::<Price>().is_err(), "{bad}");
+    }
+}
