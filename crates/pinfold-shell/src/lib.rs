@@ -1,7 +1,32 @@
 //! Judges a bash string without running it.
+//!
+//! ```
+//! use std::path::Path;
+//! use pinfold_shell::{CommandPolicy, Context, Verdict};
+//!
+//! let context = Context { cwd: Path::new("/project"), home: None };
+//! let mut policy = CommandPolicy::default();
+//!
+//! let judgement = policy.judge("git status && cargo test -q", &context);
+//! assert_eq!(judgement.verdict(), Verdict::Ask);
+//! assert_eq!(judgement.suggested_rules()[0].to_string(), "cargo test");
+//!
+//! policy.allow("cargo test".parse()?);
+//! assert_eq!(policy.judge("timeout 60 cargo test", &context).verdict(), Verdict::Allow);
+//! # Ok::<(), pinfold_shell::RuleError>(())
+//! ```
+//!
+//! `syntax` parses the string. `walk` visits every command in the tree, has `expand` work out its
+//! arguments, and asks `programs` and the user's rules about them.
 
+mod expand;
 mod judgement;
+mod limits;
+mod programs;
+mod report;
 mod rule;
+mod syntax;
+mod walk;
 
 use std::path::Path;
 
@@ -43,30 +68,8 @@ impl CommandPolicy {
         }
     }
 
-    /// Judges every segment of `command`.
-    pub fn judge(&self, command: &str, _context: &Context<'_>) -> Judgement {
-        let words: Vec<_> = command.split_whitespace().map(str::to_owned).collect();
-        let plain = !command.contains(|c: char| !c.is_alphanumeric() && !" -_./".contains(c));
-        let matched = |rules: &[Rule]| rules.iter().any(|rule| words.starts_with(&rule.words));
-        let reads = |name: &String| ["ls", "cat", "echo", "pwd"].contains(&name.as_str());
-        let (verdict, reason) = if matched(&self.deny) {
-            (Verdict::Deny, "a deny rule matches")
-        } else if plain && (matched(&self.allow) || words.first().is_some_and(reads)) {
-            (Verdict::Allow, "it is on the allow list")
-        } else {
-            (Verdict::Ask, "it is not on the allow list")
-        };
-        Judgement {
-            verdict,
-            segments: vec![Segment {
-                text: command.to_owned(),
-                verdict,
-                reason: reason.to_owned(),
-                span: Some(0..command.len()),
-                program: words.first().cloned(),
-            }],
-            only_built_in: verdict == Verdict::Allow && !matched(&self.allow),
-            suggested_rules: Vec::new(),
-        }
+    /// Judges every segment of `command`, as a fresh `bash -c` would read it.
+    pub fn judge(&self, command: &str, context: &Context<'_>) -> Judgement {
+        walk::judge(self, command, context).unwrap_or_else(|limit| report::refusal(command, limit))
     }
 }

@@ -1,0 +1,150 @@
+//! Shells, and the builtins that take a script as a string.
+
+use super::launch::{Launch, Run};
+use super::options::objection;
+use super::{builtins, leading, listed};
+use crate::expand::Arg;
+
+pub(super) const SHELLS: &str = "bash sh dash ash zsh ksh mksh rbash fish csh tcsh";
+
+/// What `sh` may read otherwise than bash does.
+const BASHISMS: [&str; 12] = [
+    "$'", "$\"", "${", "$[", "[[", "((", "&>", "<<", "\\\n", "{", "time", "select",
+];
+
+pub(super) fn launch(name: &str, args: &[Arg]) -> Option<Launch> {
+    let operands = match args {
+        [first, rest @ ..] if first.is("--") => rest,
+        _ => args,
+    };
+    let (runs, concern) = match (name, operands) {
+        _ if listed(SHELLS, name) => return shell(name, args),
+        ("git", _) => return git_settings(args),
+        ("eval", _) => (
+            vec![Run::script(Arg::join(operands))],
+            "`eval` runs text as commands in this shell",
+        ),
+        ("trap", [script, _, ..]) if !script.text.starts_with('-') => (
+            vec![Run::script(script.clone())],
+            "a trap runs commands at another time",
+        ),
+        ("alias", _) => (
+            operands
+                .iter()
+                .filter_map(after_equals)
+                .map(Run::script)
+                .collect(),
+            "an alias changes what a later word means",
+        ),
+        ("source" | ".", [file, ..]) if is_input(file) => {
+            (vec![Run::Input], "it runs its input as commands")
+        }
+        ("mapfile" | "readarray" | "compgen", _) => {
+            let callbacks = args.windows(2).filter(|pair| pair[0].is("-C"));
+            let runs = callbacks.map(|pair| Run::script(pair[1].clone()));
+            (runs.collect(), "it can set variables and run commands")
+        }
+        _ => return None,
+    };
+    Some(Launch {
+        concern: Some(concern.into()),
+        runs,
+        in_this_shell: matches!(name, "eval" | "source" | "."),
+        ..Launch::default()
+    })
+}
+
+fn after_equals(arg: &Arg) -> Option<Arg> {
+    Some(arg.tail(arg.text.find('=')? + 1))
+}
+
+fn is_input(file: &Arg) -> bool {
+    file.text == "/dev/stdin" || file.text.starts_with("/dev/fd/")
+}
+
+fn shell(name: &str, args: &[Arg]) -> Option<Launch> {
+    let (mut has_script, mut reads_input, mut doubt) = (false, false, None);
+    let mut rest = args.iter();
+    while let Some(option) = rest
+        .as_slice()
+        .first()
+        .filter(|it| it.text.starts_with(['-', '+']))
+    {
+        rest.next();
+        let mut harmless = option.is_exact();
+        match option.text.as_str() {
+            "-" | "--" => break,
+            "--norc" | "--noprofile" => {}
+            "--version" | "--help" => return None,
+            long if long.starts_with("--") => {
+                harmless = false;
+                has_script |= long == "--command";
+                if listed("--rcfile --init-file", long) {
+                    rest.next();
+                }
+            }
+            cluster => {
+                has_script |= cluster.contains('c');
+                reads_input |= cluster.contains('s');
+                for letter in cluster.chars().skip(1) {
+                    harmless &= match letter {
+                        'o' | 'O' => {
+                            rest.next().is_some_and(builtins::is_harmless_setting) && letter == 'o'
+                        }
+                        _ => "ceuvx".contains(letter),
+                    };
+                }
+            }
+        }
+        doubt = doubt.or((!harmless).then_some(option));
+    }
+    let (run, concern) = match rest.as_slice() {
+        [script, parameters @ ..] if has_script => {
+            let is_portable = || !BASHISMS.iter().any(|it| script.text.contains(it));
+            let is_understood = name == "bash" || listed("sh dash", name) && is_portable();
+            let run = Run::Script {
+                text: script.clone(),
+                parameters: parameters.iter().skip(1).cloned().collect(),
+            };
+            (
+                run,
+                (!is_understood).then_some("this shell may read the script otherwise than bash"),
+            )
+        }
+        [file, ..] if !reads_input && !is_input(file) => return None,
+        _ => (Run::Input, Some("it runs its input as commands")),
+    };
+    Some(Launch {
+        concern: concern.map(Into::into).or(doubt.map(objection)),
+        runs: vec![run],
+        ..Launch::default()
+    })
+}
+
+/// `git -c alias.x=…` and `git -c core.pager=…` name commands.
+fn git_settings(args: &[Arg]) -> Option<Launch> {
+    let (subcommand, _, _) = leading::operands("git", args).find(|it| !it.2)?;
+    let settings = args[..subcommand]
+        .windows(2)
+        .filter(|pair| pair[0].is("-c"));
+    let scripts = settings.filter_map(|pair| {
+        let value = after_equals(&pair[1])?;
+        let key = pair[1].text.split('=').next()?.to_ascii_lowercase();
+        let text = match value.text.strip_prefix('!') {
+            Some(script) => script.to_owned(),
+            None if key.starts_with("alias.") => format!("git {}", value.text),
+            None if listed("core.pager core.editor core.sshcommand", &key) => value.text,
+            None => return None,
+        };
+        Some(Run::script(Arg {
+            span: value.span,
+            ..Arg::guess(text)
+        }))
+    });
+    let runs: Vec<_> = scripts.collect();
+    (!runs.is_empty()).then(|| Launch {
+        runs,
+        is_guess: true,
+        ..Launch::default()
+    })
+}
