@@ -3,14 +3,19 @@
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
 use pinfold_policy::Source;
 
 use crate::asking::Asking;
+use crate::environment::Certificates;
 use crate::error::{Cause, Error};
+use crate::gateway::HostProxy;
+use crate::inside::Sandboxes;
+use crate::names::Names;
 use crate::notices::{Notice, Notices};
+use crate::publish::Published;
 use crate::rules::{Host, Reason};
 use crate::user::User;
 use crate::{
@@ -35,6 +40,11 @@ pub(crate) struct State {
     pub(crate) host_sockets: HostSockets,
     pub(crate) policy: Mutex<HostPolicy>,
     pub(crate) asking: Mutex<Asking>,
+    pub(crate) names: Mutex<Names>,
+    pub(crate) sandboxes: Sandboxes,
+    pub(crate) published: Mutex<Option<Published>>,
+    pub(crate) host_proxy: Mutex<Weak<HostProxy>>,
+    pub(crate) certificates: OnceLock<Vec<Certificates>>,
     observer: Mutex<Option<Observer>>,
     notices: Mutex<Notices>,
 }
@@ -58,6 +68,11 @@ impl Gate {
             publish: config.publish,
             policy: Mutex::default(),
             asking: Mutex::default(),
+            names: Mutex::default(),
+            sandboxes: Sandboxes::default(),
+            published: Mutex::default(),
+            host_proxy: Mutex::default(),
+            certificates: OnceLock::new(),
             observer: Mutex::default(),
             notices: Mutex::default(),
         }));
@@ -70,6 +85,9 @@ impl Gate {
     /// Opens a destination, for running jobs too. After an error nothing has changed.
     pub fn allow(&self, rule: HostRule, source: Source) -> Result<(), Error> {
         let mut policy = lock(&self.0.policy);
+        if policy.contains(&rule) {
+            return Ok(());
+        }
         policy.allow_for(&self.0.user, rule.clone(), source);
         let published =
             |to: &&Destination| to.host == Host::Localhost && self.0.publish.contains(&to.port);
@@ -77,7 +95,14 @@ impl Gate {
             policy.remove(&rule);
             return Err(Cause::PublishedAndAllowed(clash.port).into());
         }
-        Ok(())
+        drop(policy);
+        let forwarded = self
+            .0
+            .sandboxes
+            .all()
+            .iter()
+            .try_for_each(|inside| inside.forward_loopback());
+        forwarded.inspect_err(|_| lock(&self.0.policy).remove(&rule))
     }
 
     /// What the rules say about `destination`. It resolves nothing, asks nobody and leaves no trace.
@@ -103,6 +128,9 @@ impl Gate {
     /// What was refused since the last call, each with the flag that would open it. Call it when a
     /// command has ended. If it failed, connections that failed for other reasons are named too.
     pub fn take_notices(&self, command_failed: bool) -> Vec<String> {
+        for inside in self.0.sandboxes.all() {
+            inside.catch_up();
+        }
         lock(&self.0.asking).forget_refusals();
         let notices = std::mem::take(&mut *lock(&self.0.notices));
         notices.into_text(&self.0.user, command_failed)

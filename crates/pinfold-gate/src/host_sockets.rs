@@ -43,6 +43,10 @@ impl HostSockets {
         self.paths.clone()
     }
 
+    pub(crate) fn has_agent(&self) -> bool {
+        self.agent.is_some()
+    }
+
     /// What commands need in order to find the agent.
     pub fn variables(&self) -> Vec<(String, String)> {
         let agent = self.agent.iter();

@@ -4,15 +4,22 @@
 //! host process: a proxy for clients that know about proxies, and a resolver and a trap for those
 //! that do not. Whichever way a connection comes in, it is judged by the same [`HostPolicy`].
 
-#![allow(dead_code, unused_imports)]
-
 mod asking;
 mod config;
+mod environment;
 mod error;
 mod gate;
+mod gateway;
 mod host_sockets;
+mod inside;
+mod names;
 mod notices;
+mod publish;
 mod rules;
+mod scope;
+mod serve;
+#[cfg(test)]
+mod testing;
 mod user;
 
 pub use asking::{Answer, Approver};

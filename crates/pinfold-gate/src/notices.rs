@@ -45,7 +45,10 @@ impl Notices {
     /// matters when the command failed.
     pub(crate) fn into_text(self, user: &User, command_failed: bool) -> Vec<String> {
         let text = |notice| match notice {
-            Notice::Refused(decision) => Some(refusal(&decision, user)),
+            Notice::Refused(decision) if decision.reason == Reason::NoRule => {
+                Some(refusal(&decision, &or_preset(decision.destination(), user)))
+            }
+            Notice::Refused(decision) => Some(refusal(&decision, "")),
             Notice::Limit(text) => Some(text),
             Notice::NobodyListens(_) | Notice::Failed(..) if !command_failed => None,
             Notice::NobodyListens(destination) => Some(format!(
@@ -65,14 +68,10 @@ impl Notices {
 }
 
 /// The decision, and the flag that would change it.
-pub(crate) fn refusal(decision: &Decision, user: &User) -> String {
-    let preset = match decision.reason {
-        Reason::NoRule => or_preset(decision.destination(), user),
-        _ => String::new(),
-    };
+pub(crate) fn refusal(decision: &Decision, alternatives: &str) -> String {
     match decision.remedy() {
         Some(rule) => {
-            format!("The connection to {decision}. To open it: --allow-host {rule}{preset}")
+            format!("The connection to {decision}. To open it: --allow-host {rule}{alternatives}")
         }
         None => format!("The connection to {decision}."),
     }

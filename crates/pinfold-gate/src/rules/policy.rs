@@ -33,7 +33,7 @@ impl HostPolicy {
     }
 
     pub(crate) fn allow_for(&mut self, user: &User, rule: HostRule, source: Source) {
-        if self.entries.iter().any(|entry| entry.rule == rule) {
+        if self.contains(&rule) {
             return;
         }
         let expansion = match rule.0 {
@@ -48,6 +48,10 @@ impl HostPolicy {
             source,
             expansion,
         });
+    }
+
+    pub(crate) fn contains(&self, rule: &HostRule) -> bool {
+        self.entries.iter().any(|entry| entry.rule == *rule)
     }
 
     pub(crate) fn remove(&mut self, rule: &HostRule) {

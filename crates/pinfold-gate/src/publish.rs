@@ -1,0 +1,67 @@
+//! The other direction: from the host's loopback to a server in the sandbox.
+
+use std::io;
+use std::net::{Shutdown, SocketAddr};
+
+use socket2::{Domain, Socket, Type};
+use tokio::net::TcpStream;
+use tokio_util::sync::DropGuard;
+
+use crate::error::Cause;
+use crate::inside::{LOCALHOST, Sandboxes, bind_each};
+use crate::scope::Scope;
+use crate::serve::relay;
+
+/// Listeners on the host. They outlast any one sandbox, and end with the gate.
+pub(crate) struct Published {
+    listeners: Vec<Socket>,
+    _running: DropGuard,
+}
+
+impl Published {
+    pub(crate) fn start(ports: &[u16], sandboxes: &Sandboxes) -> io::Result<Self> {
+        let (scope, running) = Scope::new()?;
+        let mut published = Self {
+            listeners: Vec::new(),
+            _running: running,
+        };
+        for &port in ports {
+            let listened = published.listen(&scope, port, sandboxes);
+            listened.map_err(|error| io::Error::other(Cause::Publish(port, error)))?;
+        }
+        Ok(published)
+    }
+
+    fn listen(&mut self, scope: &Scope, port: u16, sandboxes: &Sandboxes) -> io::Result<()> {
+        let make = |address| {
+            Socket::new(
+                Domain::for_address(SocketAddr::new(address, port)),
+                Type::STREAM,
+                None,
+            )
+        };
+        for socket in bind_each(&LOCALHOST, port, make)? {
+            self.listeners.push(socket.try_clone()?);
+            let sandboxes = sandboxes.clone();
+            scope.listen(socket, move |client| visit(client, port, sandboxes.clone()))?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Published {
+    fn drop(&mut self) {
+        // Frees the ports now, and not when the gate's thread gets round to it.
+        for listener in &self.listeners {
+            let _ = listener.shutdown(Shutdown::Both);
+        }
+    }
+}
+
+async fn visit(client: TcpStream, port: u16, sandboxes: Sandboxes) {
+    for inside in sandboxes.all() {
+        if let Ok(server) = inside.connect(port).await {
+            return relay(&client, &server).await;
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! The proxy that commands find in their variables: HTTP, `CONNECT` and SOCKS5 on one port.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use super::message::{Forward, Request, read_head};
+use super::socks::{self, Reply};
+use super::{Entrance, Failure, Link, http, open, tunnel};
+use crate::inside::Inside;
+use crate::rules::Host;
+use crate::{Destination, Gate, lock, notices};
+
+/// Only the password counts, but clients want a name to go with it.
+pub(crate) const USER_NAME: &str = "pinfold";
+
+/// How long a client gets to read the last answer while it is still sending.
+const LINGER: Duration = Duration::from_secs(2);
+
+pub(crate) struct Proxy {
+    pub(crate) gate: Gate,
+    /// Set when it listens on the host, where other programs can reach it.
+    pub(crate) password: Option<String>,
+    /// Set when the sandbox has a loopback of its own.
+    pub(crate) inside: Option<Arc<Inside>>,
+}
+
+enum Protocol {
+    Socks,
+    Connect,
+    Http(Forward),
+}
+
+impl Proxy {
+    pub(crate) async fn serve(self: Arc<Self>, mut client: TcpStream) {
+        if let Err(error) = self.serve_request(&mut client).await {
+            tracing::debug!("a proxy request failed: {error}");
+        }
+        // Closing with bytes unread would reset the connection, and could lose the answer.
+        let _ = client.shutdown().await;
+        let _ = timeout(LINGER, tokio::io::copy(&mut client, &mut tokio::io::sink())).await;
+    }
+
+    async fn serve_request(&self, client: &mut TcpStream) -> io::Result<()> {
+        let mut reader = BufReader::new(&mut *client);
+        let (asked, protocol) =
+            timeout(self.gate.0.request_timeout, self.read_request(&mut reader)).await??;
+        let early = reader.buffer().to_vec();
+        drop(reader);
+
+        let to = match asked.host {
+            Host::Address(address) => {
+                lock(&self.gate.0.names).destination(SocketAddr::new(address, asked.port))
+            }
+            _ => asked,
+        };
+        let link = match self.open(client, &to, &protocol).await {
+            Ok(link) => link,
+            Err(failure) => return self.explain(client, &to, &protocol, failure).await,
+        };
+        match protocol {
+            Protocol::Http(request) => {
+                return http::exchange(client, &early, &request, &to, link).await;
+            }
+            Protocol::Connect => client.write_all(b"HTTP/1.1 200 Connected\r\n\r\n").await?,
+            Protocol::Socks => Reply::Connected.send(client).await?,
+        }
+        tunnel(&self.gate, client, early, link.stream, &to).await;
+        Ok(())
+    }
+
+    async fn read_request(
+        &self,
+        client: &mut BufReader<&mut TcpStream>,
+    ) -> io::Result<(Destination, Protocol)> {
+        let accepts = self
+            .password
+            .as_ref()
+            .map(|password| |given: &[u8]| same_secret(given, password.as_bytes()));
+        if client.fill_buf().await?.first() == Some(&socks::VERSION) {
+            return Ok((socks::accept(client, accepts).await?, Protocol::Socks));
+        }
+        let (status, error) = match read_head(client)
+            .await
+            .and_then(|head| Request::parse(&head))
+        {
+            Ok(request)
+                if accepts
+                    .is_none_or(|accepts| request.password.as_deref().is_some_and(accepts)) =>
+            {
+                return Ok((
+                    request.destination,
+                    request.forward.map_or(Protocol::Connect, Protocol::Http),
+                ));
+            }
+            Ok(_) => (
+                "407 Proxy Authentication Required",
+                io::Error::other("this proxy is another program's"),
+            ),
+            Err(error) => ("400 Bad Request", error),
+        };
+        http::reply(client, status, &error.to_string()).await?;
+        Err(error)
+    }
+
+    async fn open(
+        &self,
+        client: &TcpStream,
+        to: &Destination,
+        protocol: &Protocol,
+    ) -> Result<Link, Failure> {
+        // Not every client heeds NO_PROXY, and ports without a rule are the sandbox's own.
+        if let Some(inside) = &self.inside
+            && to.host == Host::Localhost
+            && !self.gate.judge(to).is_allowed()
+            && let Ok(stream) = inside.connect(to.port).await
+        {
+            return Ok(Link {
+                stream,
+                proxy_headers: None,
+            });
+        }
+        let entrance = match protocol {
+            Protocol::Socks => Entrance::Socket,
+            Protocol::Connect => Entrance::Connect,
+            Protocol::Http(_) => Entrance::Request,
+        };
+        open(&self.gate, client, to, entrance).await
+    }
+
+    async fn explain(
+        &self,
+        client: &mut TcpStream,
+        to: &Destination,
+        protocol: &Protocol,
+        failure: Failure,
+    ) -> io::Result<()> {
+        match (failure, protocol) {
+            (Failure::ClientLeft, _) => Ok(()),
+            (Failure::Refused(_), Protocol::Socks) => Reply::NotAllowed.send(client).await,
+            (Failure::Unreachable(_), Protocol::Socks) => Reply::Unreachable.send(client).await,
+            (Failure::Refused(decision), _) => {
+                http::reply(client, "403 Forbidden", &notices::refusal(&decision, "")).await
+            }
+            (Failure::Unreachable(error), _) => {
+                http::reply(
+                    client,
+                    "502 Bad Gateway",
+                    &format!("cannot reach {to}: {error}"),
+                )
+                .await
+            }
+        }
+    }
+}
+
+/// Takes the same time wherever they differ.
+fn same_secret(given: &[u8], secret: &[u8]) -> bool {
+    let difference = given
+        .iter()
+        .zip(secret)
+        .fold(0, |seen, (a, b)| seen | (a ^ b));
+    given.len() == secret.len() && std::hint::black_box(difference) == 0
+}

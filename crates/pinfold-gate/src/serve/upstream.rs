@@ -1,0 +1,195 @@
+//! The user's own proxy, as the usual variables name it.
+
+use std::io;
+use std::net::IpAddr;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use tokio::io::{AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
+
+use super::message::{Response, read_head};
+use super::{Entrance, Link, socks};
+use crate::Destination;
+use crate::rules::{Host, Url};
+use crate::user::User;
+
+pub(super) struct Upstream {
+    pub(super) address: Destination,
+    is_socks: bool,
+    /// The user's name and password.
+    credentials: Option<(Vec<u8>, Vec<u8>)>,
+}
+
+impl Upstream {
+    /// The proxy that this client would have used outside the sandbox. A variable that cannot be
+    /// read is an error, since going round the user's proxy is not ours to decide.
+    pub(super) fn choose(
+        user: &User,
+        to: &Destination,
+        entrance: Entrance,
+    ) -> io::Result<Option<Self>> {
+        let specific = match (entrance, to.port) {
+            (Entrance::Request, _) | (Entrance::Socket, 80) => "HTTP_PROXY",
+            (Entrance::Connect, _) | (Entrance::Socket, 443) => "HTTPS_PROXY",
+            (Entrance::Socket, _) => "ALL_PROXY",
+        };
+        let exceptions = user.variable_in_any_case("NO_PROXY").unwrap_or_default();
+        if exceptions.split([',', ' ']).any(|entry| excepts(entry, to)) {
+            return Ok(None);
+        }
+        let set = |name| Some((name, user.variable_in_any_case(name)?));
+        let Some((name, value)) = set(specific).or_else(|| set("ALL_PROXY")) else {
+            return Ok(None);
+        };
+        let unusable = || io::Error::other(format!("${name} is not an http:// or socks5:// proxy"));
+        Self::parse(value).map(Some).ok_or_else(unusable)
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let scheme = if text.contains("://") { "" } else { "http://" };
+        let text = format!("{scheme}{text}");
+        let url = Url::split(&text).ok()?;
+        let is_socks = match url.scheme?.to_ascii_lowercase().as_str() {
+            "http" => false,
+            "socks5" | "socks5h" => true,
+            _ => return None,
+        };
+        Some(Self {
+            address: url.destination().ok()?,
+            is_socks,
+            credentials: url.credentials.map(|credentials| {
+                let (name, password) = credentials.split_once(':').unwrap_or((credentials, ""));
+                (percent_decode(name), percent_decode(password))
+            }),
+        })
+    }
+
+    /// Asks the proxy, at the other end of `stream`, for `to`.
+    pub(super) async fn open(
+        &self,
+        mut stream: TcpStream,
+        to: &Destination,
+        entrance: Entrance,
+    ) -> io::Result<Link> {
+        let mut proxy_headers = None;
+        if self.is_socks {
+            socks::request(&mut stream, to, self.credentials.as_ref()).await?;
+        } else if entrance == Entrance::Request {
+            // Many proxies refuse CONNECT to port 80, so the request itself goes to them.
+            proxy_headers = Some(self.authorization());
+        } else {
+            let request = format!(
+                "CONNECT {to} HTTP/1.1\r\nHost: {to}\r\n{}\r\n",
+                self.authorization()
+            );
+            stream.write_all(request.as_bytes()).await?;
+            // A byte at a time, to leave what the server sends first in the socket.
+            let head = read_head(&mut BufReader::with_capacity(1, &mut stream)).await?;
+            let status = Response::parse(&head)?.status;
+            if !(200..300).contains(&status) {
+                return Err(io::Error::other(format!(
+                    "it answered with status {status}"
+                )));
+            }
+        }
+        Ok(Link {
+            stream,
+            proxy_headers,
+        })
+    }
+
+    fn authorization(&self) -> String {
+        let header = self.credentials.as_ref().map(|(name, password)| {
+            let encoded = BASE64_STANDARD.encode([name, &b":"[..], password].concat());
+            format!("Proxy-Authorization: Basic {encoded}\r\n")
+        });
+        header.unwrap_or_default()
+    }
+}
+
+/// Whether one entry of `NO_PROXY` covers `to`: `*`, a domain, an address or a range.
+fn excepts(entry: &str, to: &Destination) -> bool {
+    if let Some((network, length)) = entry.split_once('/') {
+        return match (&to.host, network.parse(), length.parse()) {
+            (Host::Address(address), Ok(network), Ok(length)) => {
+                in_range(*address, network, length)
+            }
+            _ => false,
+        };
+    }
+    let domain = entry.trim_start_matches(['*', '.']);
+    let (host, port_matches) = match domain.parse::<Destination>() {
+        Ok(named) => (Ok(named.host), named.port == to.port),
+        Err(_) => (Host::parse(domain), true),
+    };
+    match (host, &to.host) {
+        (Ok(Host::Name(domain)), Host::Name(name)) => {
+            port_matches && (*name == domain || name.ends_with(&format!(".{domain}")))
+        }
+        (Ok(host), other) => port_matches && host == *other,
+        (Err(_), _) => entry == "*",
+    }
+}
+
+fn in_range(address: IpAddr, network: IpAddr, length: u32) -> bool {
+    match (address, network) {
+        (IpAddr::V4(a), IpAddr::V4(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros() >= length,
+        (IpAddr::V6(a), IpAddr::V6(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros() >= length,
+        _ => false,
+    }
+}
+
+fn percent_decode(text: &str) -> Vec<u8> {
+    let mut pieces = text.split('%');
+    let mut bytes = Vec::from(pieces.next().unwrap_or_default());
+    for piece in pieces {
+        let escape = piece.split_at_checked(2);
+        let decoded =
+            escape.and_then(|(hex, rest)| Some((u8::from_str_radix(hex, 16).ok()?, rest)));
+        let (byte, rest) = decoded.unwrap_or((b'%', piece));
+        bytes.push(byte);
+        bytes.extend(rest.bytes());
+    }
+    bytes
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn no_proxy_entries_cover_what_they_do_for_curl() {
+        for (entry, to, expected) in [
+            ("*", "a.test:443", true),
+            ("", "a.test:443", false),
+            ("corp.test", "git.corp.test:443", true),
+            (".corp.test", "corp.test:443", true),
+            ("*.CORP.test", "git.corp.test:443", true),
+            ("corp.test", "notcorp.test:443", false),
+            ("corp.test:8443", "corp.test:8443", true),
+            ("corp.test:8443", "corp.test:443", false),
+            ("10.0.0.0/8", "10.1.2.3:443", true),
+            ("10.0.0.0/8", "11.1.2.3:443", false),
+            ("fd00::1", "[fd00::1]:443", true),
+        ] {
+            assert_eq!(
+                excepts(entry, &to.parse().unwrap()),
+                expected,
+                "{entry} for {to}"
+            );
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn no_proxy_setting_panics(text in r"(http://|socks5://)?[a-c0-9%:@/.*\[\]é]{0,24}") {
+            let headers = Upstream::parse(&text).map(|upstream| upstream.authorization());
+            prop_assert!(headers.unwrap_or_default().lines().count() <= 1);
+            excepts(&text, &"10.0.0.1:80".parse().unwrap());
+        }
+    }
+}
