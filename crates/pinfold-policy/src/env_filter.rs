@@ -7,95 +7,51 @@ use std::str::FromStr;
 use crate::{Error, ErrorKind, Secrets, Variables};
 
 /// A name with one of these among its words holds a secret.
+#[rustfmt::skip]
 const SECRET_WORDS: &[&str] = &[
-    "APIKEY",
-    "CREDENTIAL",
-    "CREDENTIALS",
-    "CREDS",
-    "PASSPHRASE",
-    "PASSWD",
-    "PASSWORD",
-    "PASSWORDS",
-    "SECRET",
-    "SECRETS",
-    "TOKEN",
+    "APIKEY", "CREDENTIAL", "CREDENTIALS", "CREDS", "PASSPHRASE", "PASSWD", "PASSWORD", "PASSWORDS",
+    "SECRET", "SECRETS", "TOKEN",
 ];
 
 /// A name of several words that ends in one of these holds a secret.
+#[rustfmt::skip]
 const SECRET_LAST_WORDS: &[&str] = &[
-    "AUTH",
-    "AUTHORIZATION",
-    "BEARER",
-    "COOKIE",
-    "DSN",
-    "JWT",
-    "KEY",
-    "KEYS",
-    "PASS",
-    "PAT",
-    "PW",
-    "PWD",
-    "WEBHOOK",
+    "AUTH", "AUTHORIZATION", "BEARER", "COOKIE", "DSN", "JWT", "KEY", "KEYS", "PASS", "PAT", "PW",
+    "PWD", "WEBHOOK",
 ];
 
 /// Found in a name once its separators are gone: `PGPASSWORD`, `npm_config__authToken`.
+#[rustfmt::skip]
 const SECRET_RUNS: &[&str] = &[
-    "ACCESSKEY",
-    "ACCESSTOKEN",
-    "APIKEY",
-    "APITOKEN",
-    "AUTHCONFIG",
-    "AUTHTOKEN",
-    "CLIENTSECRET",
-    "CONNECTIONSTRING",
-    "ENCRYPTIONKEY",
-    "PASSWORD",
-    "PRIVATEKEY",
-    "SECRETKEY",
-    "SIGNINGKEY",
+    "ACCESSKEY", "ACCESSTOKEN", "APIKEY", "APITOKEN", "AUTHCONFIG", "AUTHTOKEN", "CLIENTSECRET",
+    "CONNECTIONSTRING", "ENCRYPTIONKEY", "PASSWORD", "PRIVATEKEY", "SECRETKEY", "SIGNINGKEY",
     "WEBHOOKURL",
 ];
 
 /// Secrets that the rules above would miss. A final `*` stands for any ending.
+#[rustfmt::skip]
 const SECRET_NAMES: &[&str] = &[
-    "BW_SESSION",
-    "OP_SESSION_*",
-    "OTEL_EXPORTER_OTLP_HEADERS",
-    "REDISCLI_AUTH",
-    "SSHPASS",
+    "BW_SESSION", "OP_SESSION_*", "OTEL_EXPORTER_OTLP_HEADERS", "REDISCLI_AUTH", "SSHPASS",
 ];
 
 /// Not secrets themselves, but ways to an agent that holds some, or to git settings that do.
+#[rustfmt::skip]
 const CHANNELS: &[&str] = &[
-    "AWS_CONTAINER_*",
-    "DBUS_SESSION_BUS_ADDRESS",
-    "GIT_ASKPASS",
-    "GIT_CONFIG",
-    "GIT_CONFIG_*",
-    "GNOME_KEYRING_CONTROL",
-    "GPG_AGENT_INFO",
-    "KRB5CCNAME",
-    "SSH_AGENT_PID",
-    "SSH_ASKPASS",
-    "SSH_AUTH_SOCK",
-    "SUDO_ASKPASS",
-    "VSCODE_GIT_*",
-    "VSCODE_IPC_HOOK*",
-    "XAUTHORITY",
+    "AWS_CONTAINER_*", "DBUS_SESSION_BUS_ADDRESS", "GIT_ASKPASS", "GIT_CONFIG", "GIT_CONFIG_*",
+    "GNOME_KEYRING_CONTROL", "GPG_AGENT_INFO", "KRB5CCNAME", "SSH_AGENT_PID", "SSH_ASKPASS",
+    "SSH_AUTH_SOCK", "SUDO_ASKPASS", "VSCODE_GIT_*", "VSCODE_IPC_HOOK*", "XAUTHORITY",
 ];
 
 /// What an allow list admits without being told.
+#[rustfmt::skip]
 const ESSENTIALS: &[&str] = &[
     "HOME", "LANG", "LANGUAGE", "LC_*", "LOGNAME", "PATH", "SHELL", "TERM", "TZ", "USER",
 ];
 
 /// The model providers' keys, which are masked in results even when a command is given them.
+#[rustfmt::skip]
 const PROVIDER_KEYS: &[&str] = &[
-    "ANTHROPIC_API_KEY",
-    "GEMINI_API_KEY",
-    "GOOGLE_API_KEY",
-    "OPENAI_API_KEY",
-    "OPENROUTER_API_KEY",
+    "ANTHROPIC_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY", "OPENAI_API_KEY", "OPENROUTER_API_KEY",
     "PINFOLD_API_KEY",
 ];
 
@@ -235,6 +191,22 @@ pub(crate) fn is_secret_name(name: &str) -> bool {
         || listed(&name, SECRET_NAMES)
 }
 
+/// Whether a settings file gives a value to a name that looks secret, or has a URL with a password.
+pub(crate) fn mentions_a_secret(text: &str) -> bool {
+    let mut lines = text
+        .lines()
+        .filter(|line| !line.trim_start().starts_with('#'));
+    lines.any(|line| {
+        // In `a = { token = "…" }` each name ends a piece.
+        let mut names = line
+            .rsplit('=')
+            .skip(1)
+            .filter_map(|p| p.split_whitespace().next_back());
+        let is_secret = |name: &str| is_secret_name(name) && !name.contains("credential-provider");
+        names.any(is_secret) || password_in_url(line).is_some()
+    })
+}
+
 fn is_channel(name: &str) -> bool {
     listed(&name.to_ascii_uppercase(), CHANNELS)
 }
@@ -251,7 +223,7 @@ fn matches(name: &str, pattern: &str) -> bool {
 }
 
 /// The password of the first URL in `text` that carries one, before its host or as a parameter.
-pub(crate) fn password_in_url(text: &str) -> Option<&str> {
+fn password_in_url(text: &str) -> Option<&str> {
     text.split("://").skip(1).find_map(|rest| {
         let url = rest.split(char::is_whitespace).next()?;
         before_host(url).or_else(|| in_parameters(url))

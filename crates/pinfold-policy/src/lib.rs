@@ -4,19 +4,24 @@
 //! their answers. [`EnvFilter`] chooses the variables that commands inherit, and [`Secrets`] keeps
 //! the values that it withheld out of results.
 
+mod disk;
 mod env_filter;
 mod error;
+pub mod git;
+mod live;
 mod paths;
 mod secrets;
 mod source;
 mod user_dirs;
 mod variables;
 
+pub use disk::resolve;
 pub use env_filter::{EnvFilter, EnvRule, Environment};
 pub use error::{Error, ErrorKind};
+pub use live::{Grant, Lifetime, Paths, Watch};
 pub use paths::{
-    Access, Decision, Grant, HOME_PROMISE, Lifetime, Mask, PathEntry, PathOptions, PathPolicy,
-    Paths, Provided, Provision, Root, Rule, Watch, resolve,
+    Access, Decision, HOME_PROMISE, Mask, PathEntry, PathOptions, PathPolicy, Provided, Provision,
+    Root, Rule,
 };
 pub use secrets::{MaskStream, Secrets};
 pub use source::Source;

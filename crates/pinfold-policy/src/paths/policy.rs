@@ -1,130 +1,63 @@
-//! The policy at one moment.
+//! The policy at one moment, and how it answers.
 
-use std::os::unix::fs::MetadataExt;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{OsStr, OsString};
+use std::ops::Bound;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::{Access, Decision, Mask, PathOptions, Provided, Provision, Root, Rule, resolve};
-use crate::{Error, ErrorKind, Source, Variables};
+use super::{Access, Basis, Decision, IgnoreFile, Mask, Provided, Provision, Root, Rule, names};
+use crate::git::Repository;
+use crate::{Source, Variables};
 
-/// The policy at one moment. [`Paths`](super::Paths) makes a new one when anything changes.
+/// The policy at one moment. [`Paths`](crate::Paths) makes a new one when anything changes.
 #[derive(Debug)]
 pub struct PathPolicy {
-    options: PathOptions,
-    generation: u64,
-    roots: Vec<Root>,
-    protected: Vec<Decision>,
-    masks: Vec<Mask>,
-    pins: Vec<PathBuf>,
-    provided: Vec<Provided>,
-    history: PathBuf,
+    pub(crate) basis: Arc<Basis>,
+    pub(crate) generation: u64,
+    pub(crate) roots: Vec<Root>,
+    /// By the [`key`] of each one's origin.
+    pub(crate) protected: BTreeMap<OsString, Decision>,
+    /// More than one between an edit and the next command: an edit lifts nothing before then.
+    pub(crate) ignore_files: Vec<Arc<IgnoreFile>>,
+    pub(crate) unprotected: BTreeSet<PathBuf>,
+    pub(crate) repositories: Vec<Repository>,
+    pub(crate) history: PathBuf,
+    pub(crate) masks: Vec<Mask>,
+    pub(crate) pins: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Actor {
+    FileTool,
+    Command,
+}
+
+/// A [`Decision`] that borrows its reason, so that a search can ask about every file.
+#[derive(Clone, Copy)]
+pub(super) struct Ruling<'a> {
+    pub(super) access: Access,
+    pub(super) rule: Rule,
+    source: &'a Source,
+    origin: &'a Path,
 }
 
 impl PathPolicy {
-    pub(super) fn build(
-        options: &PathOptions,
-        extra: &[Root],
-        generation: u64,
-    ) -> Result<Self, Error> {
-        let existing = |path: &Path| {
-            path.canonicalize().map_err(|error| {
-                Error::new(ErrorKind::BadRoot, format!("{}: {error}", path.display()))
-            })
-        };
-        let mut options = options.clone();
-        options.workspace = existing(&options.workspace)?;
-        let workspace = &options.workspace;
-        let writable = !options.no_writable_roots;
-        let mut roots = vec![Root {
-            path: workspace.clone(),
-            writable,
-            rule: Rule::Workspace,
-            source: options.workspace_source.clone(),
-        }];
-        for (entries, writable, rule) in [
-            (&options.read_roots, false, Rule::ReadRoot),
-            (&options.writable_roots, writable, Rule::WritableRoot),
-        ] {
-            for entry in entries {
-                roots.push(Root {
-                    path: existing(&workspace.join(&entry.path))?,
-                    writable,
-                    rule,
-                    source: entry.source.clone(),
-                });
-            }
-        }
-        roots.extend_from_slice(extra);
-        roots.sort_by(|a, b| a.path.cmp(&b.path));
-        let mut protected = Vec::new();
-        for (entries, access, rule) in [
-            (&options.hidden, Access::Hidden, Rule::Hidden),
-            (&options.read_only, Access::ReadOnly, Rule::ReadOnly),
-        ] {
-            protected.extend(entries.iter().map(|entry| Decision {
-                access,
-                rule,
-                source: entry.source.clone(),
-                origin: resolve(&workspace.join(&entry.path)),
-            }));
-        }
-        let mut masks: Vec<Mask> = protected
-            .iter()
-            .filter(|p| roots.iter().any(|root| p.origin.starts_with(&root.path)))
-            .filter_map(|p| {
-                let found = p.origin.symlink_metadata().ok()?;
-                Some(Mask {
-                    path: p.origin.clone(),
-                    access: p.access,
-                    rule: p.rule,
-                    is_dir: found.is_dir(),
-                    identity: (found.dev(), found.ino()),
-                })
-            })
-            .collect();
-        masks.sort_by(|a, b| a.path.cmp(&b.path));
-        let provided = ["/bin", "/etc", "/lib", "/lib64", "/sbin", "/usr"]
-            .map(PathBuf::from)
-            .into_iter()
-            .filter(|path| path.exists())
-            .map(|path| Provided {
-                kind: path.read_link().map_or(Provision::System, Provision::Link),
-                path,
-            })
-            .collect();
-        let state = options
-            .state_dir
-            .as_deref()
-            .or(options.config_root.as_deref());
-        let history = resolve(
-            &workspace
-                .join(state.unwrap_or(Path::new(".pinfold")))
-                .join("sessions"),
-        );
-        Ok(Self {
-            options,
-            generation,
-            roots,
-            protected,
-            masks,
-            pins: Vec::new(),
-            provided,
-            history,
-        })
-    }
-
     /// The workspace, resolved.
     pub fn workspace(&self) -> &Path {
-        &self.options.workspace
+        &self.basis.options.workspace
     }
 
     /// The user's home folder, as `HOME` names it.
     pub fn home(&self) -> Option<&Path> {
-        self.options.variables.home()
+        self.variables().home()
     }
 
     /// The user's variables, unfiltered.
     pub fn variables(&self) -> &Variables {
-        &self.options.variables
+        &self.basis.options.variables
     }
 
     /// Where history is stored, resolved. It need not exist.
@@ -134,7 +67,7 @@ impl PathPolicy {
 
     /// Whether the file tools may leave the roots.
     pub fn allows_outside(&self) -> bool {
-        self.options.allow_outside_workspace
+        self.basis.options.allow_outside_workspace
     }
 
     /// Grows whenever the policy changes.
@@ -142,70 +75,7 @@ impl PathPolicy {
         self.generation
     }
 
-    /// Makes `path` absolute, from the workspace, and resolves it.
-    pub fn resolve(&self, path: impl AsRef<Path>) -> PathBuf {
-        resolve(&self.workspace().join(path))
-    }
-
-    /// The file tools' access to `path`, which is resolved first and need not exist.
-    pub fn judge(&self, path: impl AsRef<Path>) -> Decision {
-        self.judge_resolved(&self.resolve(path))
-    }
-
-    /// The file tools' access to a path that is already resolved.
-    pub fn judge_resolved(&self, path: &Path) -> Decision {
-        self.decide(path, false)
-    }
-
-    /// The access of [`Self::judge_resolved`] without its reason. It makes no system call.
-    pub fn access(&self, path: &Path, _is_dir: bool) -> Access {
-        self.decide(path, false).access
-    }
-
-    /// A command's access to a resolved path: the roots, and what is [`Self::provided`].
-    pub fn judge_for_commands(&self, path: &Path) -> Decision {
-        self.decide(path, true)
-    }
-
-    fn decide(&self, path: &Path, command: bool) -> Decision {
-        let root = self
-            .roots
-            .iter()
-            .filter(|root| path.starts_with(&root.path))
-            .max_by_key(|root| root.writable);
-        let plain = |access, rule| Decision {
-            access,
-            rule,
-            source: Source::Default,
-            origin: path.to_owned(),
-        };
-        let granted = match root {
-            Some(root) => Decision {
-                access: if root.writable {
-                    Access::ReadWrite
-                } else {
-                    Access::ReadOnly
-                },
-                rule: root.rule,
-                source: root.source.clone(),
-                origin: root.path.clone(),
-            },
-            None if command && self.provided.iter().any(|p| path.starts_with(&p.path)) => {
-                plain(Access::ReadOnly, Rule::System)
-            }
-            None if !command && self.allows_outside() => {
-                plain(Access::ReadWrite, Rule::OutsideAllowed)
-            }
-            None => plain(Access::Outside, Rule::NoRoot),
-        };
-        let protection = self.protected.iter().find(|p| path.starts_with(&p.origin));
-        protection
-            .filter(|p| p.access == Access::Hidden || granted.access.can_read())
-            .cloned()
-            .unwrap_or(granted)
-    }
-
-    /// The roots, parents first.
+    /// The roots, parents first. One inside another never allows less.
     pub fn roots(&self) -> &[Root] {
         &self.roots
     }
@@ -215,13 +85,239 @@ impl PathPolicy {
         &self.masks
     }
 
-    /// Folders and symlinks that lead to a protected path and must stay where they are, parents first.
+    /// Folders and symlinks that lead to a protected path and must not move, parents first.
     pub fn pins(&self) -> &[PathBuf] {
         &self.pins
     }
 
     /// What commands get besides the roots, parents first.
     pub fn provided(&self) -> &[Provided] {
-        &self.provided
+        &self.basis.toolchains.provided
     }
+
+    /// The git repositories whose hooks and config are protected.
+    pub fn repositories(&self) -> &[Repository] {
+        &self.repositories
+    }
+
+    /// Makes `path` absolute, from the workspace, and resolves it.
+    pub fn resolve(&self, path: impl AsRef<Path>) -> PathBuf {
+        crate::resolve(&self.workspace().join(path))
+    }
+
+    /// `path` for a message: relative to the workspace, with control characters escaped.
+    pub fn display(&self, path: &Path) -> String {
+        let short = path.strip_prefix(self.workspace()).ok();
+        let short = short.filter(|short| !short.as_os_str().is_empty());
+        let mut shown = String::new();
+        for c in short.unwrap_or(path).to_string_lossy().chars() {
+            match c.is_control() {
+                true => shown.extend(c.escape_default()),
+                false => shown.push(c),
+            }
+        }
+        shown
+    }
+
+    /// The file tools' access to `path`, which is resolved first and need not exist.
+    pub fn judge(&self, path: impl AsRef<Path>) -> Decision {
+        self.judge_resolved(&self.resolve(path))
+    }
+
+    /// The file tools' access to a path that is already resolved. It need not exist.
+    pub fn judge_resolved(&self, path: &Path) -> Decision {
+        self.decide(path, Actor::FileTool)
+    }
+
+    /// The access of [`Self::judge_resolved`] without its reason. It makes no system call.
+    pub fn access(&self, path: &Path, is_dir: bool) -> Access {
+        self.rule_on(path, is_dir, Actor::FileTool).access
+    }
+
+    /// A command's access to a resolved path, which need not exist.
+    ///
+    /// Unlike the file tools, a command can read what is [provided](Self::provided), never leaves
+    /// the roots otherwise, and can create a repository: that is protected from the next command on.
+    pub fn judge_for_commands(&self, path: &Path) -> Decision {
+        self.decide(path, Actor::Command)
+    }
+
+    /// Whether renaming `path`, or renaming something onto it, would move a protected name.
+    pub fn leads_to_protected(&self, path: &Path) -> bool {
+        let mut prefix = key(path).into_owned();
+        prefix.push("/");
+        let from = (Bound::Included(&prefix), Bound::Unbounded);
+        let next = self.protected.range::<OsString, _>(from).next();
+        next.is_some_and(|(name, _)| name.as_bytes().starts_with(prefix.as_bytes()))
+            || self
+                .pins
+                .binary_search_by(|pin| pin.as_path().cmp(path))
+                .is_ok()
+    }
+
+    fn decide(&self, path: &Path, actor: Actor) -> Decision {
+        let mut ruling = self.rule_on(path, false, actor);
+        // Only these rules tell a folder from a file, so only they are worth a look at the disk.
+        if ruling.rule == Rule::GitPointer || !self.ignore_files.is_empty() {
+            let as_folder = self.rule_on(path, true, actor);
+            if as_folder.access != ruling.access && path.is_dir() {
+                ruling = as_folder;
+            }
+        }
+        Decision {
+            access: ruling.access,
+            rule: ruling.rule,
+            source: ruling.source.clone(),
+            origin: ruling.origin.to_owned(),
+        }
+    }
+
+    /// Hidden beats read-only, which beats any grant.
+    pub(super) fn rule_on<'a>(&'a self, path: &'a Path, is_dir: bool, actor: Actor) -> Ruling<'a> {
+        let mut read_only: Option<Ruling> = None;
+        for above in lineage(&key(path)) {
+            match self.protected.get(above).map(Ruling::from) {
+                Some(hidden) if hidden.access == Access::Hidden => return hidden,
+                // Name the rule that cannot be lifted, if there is one.
+                Some(rule) if read_only.is_none_or(|r| r.rule.can_be_unprotected()) => {
+                    read_only = read_only
+                        .filter(|_| rule.rule.can_be_unprotected())
+                        .or(Some(rule));
+                }
+                _ => {}
+            }
+        }
+        let mut listed = self.ignore_files.iter();
+        if let Some((origin, source)) = listed.find_map(|file| file.hides(path, is_dir)) {
+            return Ruling::new(Access::Hidden, Rule::IgnoreFile, source, origin);
+        }
+        let granted = self.grant_on(path, actor);
+        match granted.access {
+            Access::Outside => granted,
+            _ if actor == Actor::Command => read_only.unwrap_or(granted),
+            _ if names::is_process_secret(path) => {
+                Ruling::new(Access::Hidden, Rule::Credentials, &Source::BuiltIn, path)
+            }
+            _ => read_only
+                .or_else(|| self.by_name(path, is_dir, &granted))
+                .unwrap_or(granted),
+        }
+    }
+
+    /// The access that the roots alone would give.
+    pub(super) fn grant_on<'a>(&'a self, path: &'a Path, actor: Actor) -> Ruling<'a> {
+        let root = self.roots.iter().rfind(|root| is_within(path, &root.path));
+        let anywhere = actor == Actor::FileTool && self.allows_outside();
+        let may_write = !self.basis.options.no_writable_roots;
+        if let Some(root) = root {
+            let (access, rule) = match root.rule {
+                rule if root.writable => (Access::ReadWrite, rule),
+                Rule::ReadRoot => (Access::ReadOnly, Rule::ReadRoot),
+                _ => (Access::ReadOnly, Rule::NoWritableRoots),
+            };
+            return Ruling::new(access, rule, &root.source, &root.path);
+        } else if anywhere {
+            let access = if may_write {
+                Access::ReadWrite
+            } else {
+                Access::ReadOnly
+            };
+            return Ruling::new(
+                access,
+                Rule::OutsideAllowed,
+                &Source::Default,
+                Path::new("/"),
+            );
+        }
+        let mut provided = self.provided().iter().filter(|_| actor == Actor::Command);
+        match provided.rfind(|provided| is_within(path, &provided.path)) {
+            Some(Provided { path, kind }) => {
+                let rule = match kind {
+                    Provision::Cache => Rule::Cache,
+                    Provision::System => Rule::System,
+                    Provision::Toolchain | Provision::Link(_) => Rule::Toolchain,
+                };
+                Ruling::new(Access::ReadOnly, rule, &Source::BuiltIn, path)
+            }
+            None => Ruling::new(Access::Outside, Rule::NoRoot, &Source::Default, path),
+        }
+    }
+
+    fn by_name<'a>(&self, path: &'a Path, is_dir: bool, granted: &Ruling) -> Option<Ruling<'a>> {
+        if granted.rule == Rule::Scratch || !granted.access.can_write() {
+            return None;
+        }
+        let relative = path.strip_prefix(granted.origin).ok()?;
+        let (rule, length) = names::protected_by_name(relative, is_dir)?;
+        let origin = path
+            .ancestors()
+            .nth(relative.iter().count().checked_sub(length)?)?;
+        let ruling = Ruling::new(Access::ReadOnly, rule, &Source::BuiltIn, origin);
+        (!self.unprotected.contains(origin)).then_some(ruling)
+    }
+
+    /// Whether the two would give the same answers and the same sandbox.
+    pub(crate) fn is_equivalent(&self, other: &Self) -> bool {
+        let patterns = |policy: &Self| {
+            policy
+                .ignore_files
+                .iter()
+                .map(Arc::as_ptr)
+                .collect::<Vec<_>>()
+        };
+        self.roots == other.roots
+            && self.protected == other.protected
+            && self.unprotected == other.unprotected
+            && self.repositories == other.repositories
+            && self.masks == other.masks
+            && self.pins == other.pins
+            && patterns(self) == patterns(other)
+    }
+}
+
+impl<'a> Ruling<'a> {
+    fn new(access: Access, rule: Rule, source: &'a Source, origin: &'a Path) -> Self {
+        Self {
+            access,
+            rule,
+            source,
+            origin,
+        }
+    }
+}
+
+impl<'a> From<&'a Decision> for Ruling<'a> {
+    fn from(rule: &'a Decision) -> Self {
+        Self::new(rule.access, rule.rule, &rule.source, &rule.origin)
+    }
+}
+
+/// The form in which paths are compared. macOS ignores letter case unless told otherwise.
+pub(super) fn key(path: &Path) -> Cow<'_, OsStr> {
+    let bytes = path.as_os_str().as_bytes();
+    let is_tidy = !bytes.windows(2).any(|pair| pair == b"//")
+        && !bytes.ends_with(b"/")
+        && !bytes.ends_with(b"/.");
+    let tidy = match is_tidy {
+        true => Cow::Borrowed(path.as_os_str()),
+        false => Cow::Owned(path.components().collect::<PathBuf>().into()),
+    };
+    match cfg!(target_os = "macos") {
+        true => Cow::Owned(tidy.to_string_lossy().to_lowercase().into()),
+        false => tidy,
+    }
+}
+
+/// A tidy path and the folders above it. Several times faster than `Path::ancestors`.
+fn lineage(path: &OsStr) -> impl Iterator<Item = &OsStr> {
+    let bytes = path.as_bytes();
+    let slashes = (0..bytes.len()).rev().filter(|&at| bytes[at] == b'/');
+    std::iter::once(path).chain(slashes.map(|at| OsStr::from_bytes(&bytes[..at.max(1)])))
+}
+
+/// `Path::starts_with` for resolved paths, without parsing either.
+fn is_within(path: &Path, folder: &Path) -> bool {
+    let folder = folder.as_os_str().as_bytes();
+    let rest = path.as_os_str().as_bytes().strip_prefix(folder);
+    rest.is_some_and(|rest| folder == b"/" || matches!(rest, [] | [b'/', ..]))
 }

@@ -1,0 +1,270 @@
+//! Looks at the file system and remembers what it saw, so that a change can be noticed.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::fs::{File, Metadata};
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use rustix::fs::{Mode, OFlags};
+
+/// The kernel's own limit.
+const MOST_LINKS: usize = 40;
+
+/// Resolves an absolute path through symlinks, dangling ones too, as far as it exists.
+pub fn resolve(path: &Path) -> PathBuf {
+    Disk::default().resolve(path).path
+}
+
+/// What a name is bound to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Entry {
+    Missing,
+    /// The folder that holds the name cannot be searched.
+    Unreachable,
+    Link(PathBuf),
+    Node(Node),
+}
+
+/// A file or a folder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Node {
+    pub(crate) is_dir: bool,
+    pub(crate) identity: (u64, u64),
+    /// Inode numbers are reused at once, so they alone cannot tell a file from its successor.
+    pub(crate) born: Option<SystemTime>,
+}
+
+impl Entry {
+    fn of(path: &Path) -> Self {
+        match path.symlink_metadata() {
+            Ok(found) if found.is_symlink() => path.read_link().map_or(Self::Missing, Self::Link),
+            Ok(found) => Self::Node(Node {
+                is_dir: found.is_dir(),
+                identity: (found.dev(), found.ino()),
+                born: found.created().ok(),
+            }),
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Self::Unreachable,
+            Err(_) => Self::Missing,
+        }
+    }
+}
+
+/// Tells whether a file's content, or a folder's list of names, may have changed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Stamp {
+    seen: Option<(u64, u64, SystemTime)>,
+    /// So young that a second change could carry the same time.
+    racy: bool,
+}
+
+impl Stamp {
+    /// Take it before reading what it stands for.
+    pub(crate) fn of(path: &Path) -> Self {
+        let seen = Self::look(path);
+        let racy = seen.is_some_and(|(.., changed)| {
+            let since_epoch = changed.duration_since(SystemTime::UNIX_EPOCH);
+            let whole_seconds = since_epoch.is_ok_and(|time| time.subsec_nanos() == 0);
+            let tick = Duration::from_millis(if whole_seconds { 2000 } else { 20 });
+            changed.elapsed().is_ok_and(|age| age < tick)
+        });
+        Self { seen, racy }
+    }
+
+    pub(crate) fn is_stale(&self, path: &Path) -> bool {
+        self.racy || self.seen != Self::look(path)
+    }
+
+    fn look(path: &Path) -> Option<(u64, u64, SystemTime)> {
+        let found = path.symlink_metadata().ok()?;
+        Some((found.ino(), found.size(), change_time(&found)))
+    }
+}
+
+/// When `path` was last created, written or moved. No program can set this time.
+pub(crate) fn changed_at(path: &Path) -> SystemTime {
+    let found = path.symlink_metadata();
+    found.map_or_else(|_| SystemTime::now(), |found| change_time(&found))
+}
+
+fn change_time(found: &Metadata) -> SystemTime {
+    let seconds = found.ctime().try_into().unwrap_or(0);
+    SystemTime::UNIX_EPOCH + Duration::new(seconds, found.ctime_nsec().try_into().unwrap_or(0))
+}
+
+/// Where a path leads.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Resolved {
+    pub(crate) path: PathBuf,
+    /// What is there, if anything.
+    pub(crate) node: Option<Node>,
+    /// The symlinks on the way, with their targets.
+    pub(crate) links: Vec<(PathBuf, PathBuf)>,
+    /// A folder on the way that cannot be searched.
+    pub(crate) blocked_by: Option<PathBuf>,
+}
+
+impl Resolved {
+    pub(crate) fn may_exist(&self) -> bool {
+        self.node.is_some() || self.blocked_by.is_some()
+    }
+
+    pub(crate) fn is_dir(&self) -> bool {
+        self.node.is_some_and(|node| node.is_dir)
+    }
+}
+
+/// A memory of every name that was looked up, and every file and folder that was read.
+#[derive(Debug, Default)]
+pub(crate) struct Disk {
+    entries: HashMap<OsString, Entry>,
+    contents: HashMap<PathBuf, Stamp>,
+}
+
+impl Disk {
+    pub(crate) fn entry(&mut self, path: &Path) -> Entry {
+        if let Some(known) = self.entries.get(path.as_os_str()) {
+            return known.clone();
+        }
+        let entry = Entry::of(path);
+        self.entries.insert(path.into(), entry.clone());
+        entry
+    }
+
+    pub(crate) fn resolve(&mut self, path: &Path) -> Resolved {
+        let mut resolved = Resolved::default();
+        resolved.path.reserve(path.as_os_str().len());
+        self.follow(path, &mut resolved, &mut 0);
+        if let (None, Some(Entry::Node(node))) = (resolved.node, self.known(&resolved.path)) {
+            resolved.node = Some(*node);
+        }
+        resolved
+    }
+
+    fn known(&self, path: &Path) -> Option<&Entry> {
+        self.entries.get(path.as_os_str())
+    }
+
+    /// `missing` counts the components at the end of `at` that do not exist.
+    fn follow(&mut self, path: &Path, at: &mut Resolved, missing: &mut usize) {
+        for part in path.components() {
+            at.node = None;
+            if part == Component::CurDir {
+                continue;
+            } else if part == Component::ParentDir {
+                at.path.pop();
+                *missing = missing.saturating_sub(1);
+                continue;
+            }
+            at.path.push(part);
+            if *missing > 0 {
+                *missing += 1;
+                continue;
+            }
+            match self.entry(&at.path) {
+                Entry::Node(node) => at.node = Some(node),
+                Entry::Link(target) if at.links.len() < MOST_LINKS => {
+                    at.links.push((at.path.clone(), target.clone()));
+                    at.path.pop();
+                    self.follow(&target, at, missing);
+                }
+                Entry::Unreachable => {
+                    at.blocked_by = at.path.parent().map(Path::to_owned);
+                    *missing = 1;
+                }
+                Entry::Missing | Entry::Link(_) => *missing = 1,
+            }
+        }
+    }
+
+    pub(crate) fn exists(&mut self, path: &Path) -> bool {
+        self.resolve(path).node.is_some()
+    }
+
+    /// The content of a regular file of at most `limit` bytes. `None` when nothing is there.
+    pub(crate) fn read(&mut self, path: &Path, limit: u64) -> io::Result<Option<Vec<u8>>> {
+        let file = self.resolve(path);
+        if !file.may_exist() {
+            return Ok(None);
+        }
+        self.remember_content(&file.path);
+        read_regular(&file.path, limit).map(Some)
+    }
+
+    /// The names in a folder, sorted. None when there is no folder.
+    pub(crate) fn list(&mut self, path: &Path) -> io::Result<Vec<OsString>> {
+        let folder = self.resolve(path);
+        if !folder.is_dir() {
+            return Ok(Vec::new());
+        }
+        self.remember_content(&folder.path);
+        let entries = folder.path.read_dir()?.flatten();
+        let mut names: Vec<_> = entries.map(|entry| entry.file_name()).collect();
+        names.sort();
+        Ok(names)
+    }
+
+    fn remember_content(&mut self, path: &Path) {
+        if !self.contents.contains_key(path) {
+            self.contents.insert(path.to_owned(), Stamp::of(path));
+        }
+    }
+
+    /// Whether anything that was seen may now be different.
+    pub(crate) fn is_stale(&self) -> bool {
+        self.contents.values().any(|stamp| stamp.racy) || self.changed_path().is_some()
+    }
+
+    /// A path that is visibly not as it was seen.
+    pub(crate) fn changed_path(&self) -> Option<PathBuf> {
+        let contents = self.contents.iter();
+        let rewritten = contents.filter(|(path, stamp)| stamp.seen != Stamp::look(path));
+        let rebound = self
+            .entries
+            .keys()
+            .map(Path::new)
+            .filter(|path| self.is_rebound(path));
+        rewritten
+            .map(|(path, _)| &**path)
+            .chain(rebound)
+            .next()
+            .map(Path::to_owned)
+    }
+
+    /// Whether `path` was seen, and is now bound to something else.
+    pub(crate) fn is_rebound(&self, path: &Path) -> bool {
+        self.known(path)
+            .is_some_and(|entry| Entry::of(path) != *entry)
+    }
+
+    /// Whether a change to `path` could change what was seen.
+    pub(crate) fn depends_on(&self, path: &Path) -> bool {
+        let listed = |folder| self.contents.contains_key(folder);
+        self.known(path).is_some() || path.parent().is_some_and(listed)
+    }
+
+    /// The folders and files in which such a change would show, with repeats.
+    pub(crate) fn places(&self) -> impl Iterator<Item = &Path> {
+        let reachable = self.entries.iter();
+        let reachable = reachable.filter(|(_, entry)| **entry != Entry::Unreachable);
+        let parents = reachable.filter_map(|(path, _)| Path::new(path).parent());
+        parents.chain(self.contents.keys().map(PathBuf::as_path))
+    }
+}
+
+/// Reads a regular file of at most `limit` bytes. A FIFO in its place cannot make this wait.
+pub fn read_regular(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
+    let found = file.metadata()?;
+    if !found.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    } else if found.len() > limit {
+        return Err(io::Error::other(format!("it is over {limit} bytes long")));
+    }
+    let mut content = Vec::with_capacity(found.len().try_into().unwrap_or(0));
+    file.take(limit).read_to_end(&mut content)?;
+    Ok(content)
+}

@@ -1,0 +1,120 @@
+//! Which of git's settings are known to run nothing, and which are known to run something.
+//!
+//! Only the first kind is written to the host for a command. The second kind decides whether a new
+//! repository is worth a warning. A key on neither list is not written, and not reported.
+
+use super::{Key, Value};
+
+/// Harmless with any value.
+#[rustfmt::skip]
+const HARMLESS: &[&str] = &[
+    "advice.*", "apply.whitespace", "author.email", "author.name", "blame.date",
+    "branch.*.description", "branch.*.merge", "branch.*.rebase", "branch.*.vscode-merge-base",
+    "branch.autosetupmerge", "branch.autosetuprebase", "branch.sort", "checkout.defaultremote",
+    "color.*", "color.*.*", "column.*", "commit.cleanup", "commit.verbose", "committer.email",
+    "committer.name", "core.abbrev", "core.autocrlf", "core.commentchar", "core.eol",
+    "core.filemode", "core.ignorecase", "core.logallrefupdates", "core.precomposeunicode",
+    "core.quotepath", "core.safecrlf", "core.sparsecheckout", "core.sparsecheckoutcone",
+    "core.whitespace", "diff.algorithm", "diff.colormoved", "diff.context", "diff.renamelimit",
+    "diff.renames", "fetch.prune", "fetch.prunetags", "gc.auto", "index.sparse",
+    "init.defaultbranch", "log.date", "log.decorate", "log.follow", "maintenance.auto",
+    "merge.conflictstyle", "merge.ff", "merge.log", "merge.renamelimit", "pull.ff", "pull.rebase",
+    "push.autosetupremote", "push.default", "push.followtags", "rebase.autosquash",
+    "rebase.autostash", "rebase.updaterefs", "remote.*.fetch", "remote.*.gh-resolved",
+    "remote.*.partialclonefilter", "remote.*.prune", "remote.*.tagopt", "rerere.autoupdate",
+    "rerere.enabled", "status.branch", "status.short", "submodule.*.active", "submodule.*.branch",
+    "submodule.active", "tag.sort", "user.email", "user.name", "user.useconfigonly",
+];
+
+/// Harmless when the value is an ordinary address or a remote's name.
+#[rustfmt::skip]
+const ADDRESSES: &[&str] = &[
+    "branch.*.pushremote", "branch.*.remote", "remote.*.pushurl", "remote.*.url",
+    "remote.pushdefault", "submodule.*.url",
+];
+
+/// Git speaks these itself. Any other scheme starts a program named after it.
+const SCHEMES: &[&str] = &["file", "git", "git+ssh", "http", "https", "ssh"];
+
+/// Each names a program, or a place from which git takes programs or more settings.
+#[rustfmt::skip]
+const PROGRAMS: &[&str] = &[
+    "browser.*.cmd", "browser.*.path", "core.alternaterefscommand", "core.askpass", "core.editor",
+    "core.fsmonitor", "core.gitproxy", "core.hookspath", "core.pager", "core.sshcommand",
+    "credential.*.helper", "credential.helper", "diff.*.command", "diff.*.textconv",
+    "diff.external", "difftool.*.cmd", "difftool.*.path", "filter.*.clean", "filter.*.process",
+    "filter.*.smudge", "gc.recentobjectshook", "gpg.*.defaultkeycommand", "gpg.*.program",
+    "gpg.program", "guitool.*.cmd", "hook.*.command", "imap.tunnel", "include.path",
+    "includeif.*.path", "init.templatedir", "instaweb.httpd", "interactive.difffilter",
+    "lfs.*.clean", "lfs.*.path", "lfs.*.smudge", "man.*.cmd", "man.*.path", "merge.*.driver",
+    "mergetool.*.cmd", "mergetool.*.path", "pager.*", "protocol.*.allow", "protocol.allow",
+    "remote.*.receivepack", "remote.*.uploadpack", "remote.*.vcs", "sequence.editor",
+    "tar.*.command", "trailer.*.cmd", "trailer.*.command", "uploadpack.packobjectshook",
+];
+
+/// Whether a command may give `key` this `value` in the host's config.
+pub fn is_harmless(key: &Key, value: &Value) -> bool {
+    let value = value.as_deref().unwrap_or_default();
+    let subsection = key.subsection.as_deref().unwrap_or_default();
+    // Git hands names and refs to its own subcommands, where a dash would start an option.
+    let is_word = |text: &[u8]| !text.starts_with(b"-") && !text.iter().any(u8::is_ascii_control);
+    if !is_word(subsection) {
+        false
+    } else if is_any(key, ADDRESSES) {
+        is_word(value) && is_plain_address(value)
+    } else if key.is("submodule.*.update") {
+        matches!(value, b"checkout" | b"merge" | b"none" | b"rebase")
+    } else if key.is("commit.gpgsign") || key.is("tag.gpgsign") {
+        value == b"false"
+    } else {
+        let is_prose = key.is("branch.*.description") || key.name == "sort";
+        is_any(key, HARMLESS) && (is_prose || is_word(value))
+    }
+}
+
+/// Whether this setting makes git run a program.
+pub fn runs_a_program(key: &Key, value: &Value) -> bool {
+    let value = value.as_deref().unwrap_or_default();
+    match key.section.as_str() {
+        _ if matches!(value, b"" | b"false" | b"never" | b"/dev/null") => false,
+        // Even without a `!`, an alias can pass `-c` or `--exec`.
+        "alias" => {
+            value.contains(&b'!')
+                || value.windows(2).any(|w| w == b"-c" || w == b"-x")
+                || value.windows(6).any(|w| w == b"--exec")
+        }
+        "sendemail" => key.name.ends_with("cmd") || key.name == "smtpserver",
+        "url" => !is_plain_address(key.subsection.as_deref().unwrap_or_default()),
+        _ if key.is("submodule.*.update") => value.starts_with(b"!"),
+        _ if is_any(key, ADDRESSES) => !is_plain_address(value),
+        _ => is_any(key, PROGRAMS),
+    }
+}
+
+/// The folder that a setting names as a remote, if it is on this machine.
+pub(super) fn local_remote<'v>(key: &Key, value: &'v [u8]) -> Option<&'v [u8]> {
+    let before_slash = value.split(|&byte| byte == b'/').next()?;
+    let path = (!before_slash.contains(&b':')).then_some(value);
+    let path = value.strip_prefix(b"file://").or(path)?;
+    (is_any(key, ADDRESSES) && (key.name.ends_with("url") || path.contains(&b'/'))).then_some(path)
+}
+
+fn is_any(key: &Key, patterns: &[&str]) -> bool {
+    patterns.iter().any(|pattern| key.is(pattern))
+}
+
+fn is_plain_address(address: &[u8]) -> bool {
+    let address = String::from_utf8_lossy(address);
+    let is_scheme = |c: char| c.is_ascii_alphanumeric() || "+-.".contains(c);
+    let rest = address.trim_start_matches(is_scheme);
+    let scheme = &address[..address.len() - rest.len()];
+    let is_known = match rest.strip_prefix("://") {
+        Some(host) => SCHEMES.contains(&scheme) && !host.starts_with('-'),
+        None => !rest.starts_with("::"),
+    };
+    // ssh puts the user and the host into the shell commands of its own config.
+    is_known
+        && !address.starts_with('-')
+        && !address.contains(['`', '$', ';', '|'])
+        && !address.contains("@-")
+}

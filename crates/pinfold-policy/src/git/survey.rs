@@ -1,0 +1,418 @@
+//! Finds everything that a repository would make the host run, wherever its config points.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::keys::local_remote;
+use super::{Config, DEEPEST_INCLUDE, LARGEST_CONFIG, runs_a_program};
+use crate::disk::{Disk, Entry};
+use crate::paths::Hazard;
+use crate::{Rule, Variables};
+
+/// A submodule's name may have slashes, so its git folder can lie this far beneath `modules`.
+const DEEPEST_MODULE: usize = 16;
+const LONGEST_POINTER: u64 = 8192;
+
+/// Needed only where `core.hooksPath` names a folder that holds more than hooks.
+#[rustfmt::skip]
+const HOOK_NAMES: &[&str] = &[
+    "applypatch-msg", "commit-msg", "fsmonitor-watchman", "post-applypatch", "post-checkout",
+    "post-commit", "post-index-change", "post-merge", "post-receive", "post-rewrite",
+    "post-update", "pre-applypatch", "pre-auto-gc", "pre-commit", "pre-merge-commit", "pre-push",
+    "pre-rebase", "pre-receive", "prepare-commit-msg", "proc-receive", "push-to-checkout",
+    "reference-transaction", "sendemail-validate", "update",
+];
+
+/// A repository that the policy protects. Its paths are resolved.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Repository {
+    /// Where its files are checked out, if that is known.
+    pub work_tree: Option<PathBuf>,
+    /// Holds its index.
+    pub git_dir: PathBuf,
+    /// Holds its config and hooks. It differs from `git_dir` in a linked worktree.
+    pub common_dir: PathBuf,
+}
+
+/// The system's config and the user's, in the order in which git reads them.
+pub fn user_config_files(variables: &Variables) -> Vec<PathBuf> {
+    let system = variables.path("GIT_CONFIG_SYSTEM");
+    let mut files = vec![system.unwrap_or(Path::new("/etc/gitconfig")).to_owned()];
+    if let Some(global) = variables.path("GIT_CONFIG_GLOBAL") {
+        files.push(global.to_owned());
+    } else {
+        let config = variables.folder("XDG_CONFIG_HOME", ".config");
+        files.extend(config.map(|folder| folder.join("git/config")));
+        files.extend(variables.home().map(|home| home.join(".gitconfig")));
+    }
+    files
+}
+
+/// The path that a config value names: `~/` is `home`, and a relative one starts at `base`.
+pub fn config_path(value: &[u8], base: &Path, home: Option<&Path>) -> PathBuf {
+    let path = Path::new(OsStr::from_bytes(value));
+    match (path.strip_prefix("~"), home) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => base.join(path),
+    }
+}
+
+/// Git's folder for `workspace`, when a `.git` file names one that names the workspace in return.
+///
+/// Anyone can write that file, so it proves nothing alone. The error holds the folder it names.
+pub(crate) fn linked_folder(disk: &mut Disk, workspace: &Path) -> Result<Option<PathBuf>, PathBuf> {
+    let dot_git = workspace.join(".git");
+    let Some(git_dir) = pointer(disk, &dot_git, b"gitdir: ") else {
+        return Ok(None);
+    };
+    let (folder, names_us) = match pointer(disk, &git_dir.join("commondir"), b"") {
+        // Only the common folder's own `worktrees` can vouch for it.
+        Some(common) => {
+            let vouched = git_dir.parent() == Some(&common.join("worktrees"));
+            let back = pointer(disk, &git_dir.join("gitdir"), b"");
+            (common, vouched && back == Some(dot_git))
+        }
+        None => {
+            let work_tree = configured_work_tree(disk, &git_dir);
+            (git_dir.clone(), work_tree.as_deref() == Some(workspace))
+        }
+    };
+    let mut has = |name| disk.exists(&folder.join(name));
+    // A submodule's config, in a folder above the workspace, could be one that a command wrote.
+    match names_us && has("HEAD") && has("objects") && !workspace.starts_with(&folder) {
+        true => Ok(Some(folder)),
+        false => Err(git_dir),
+    }
+}
+
+/// Where a one-line file such as `commondir` points.
+fn pointer(disk: &mut Disk, file: &Path, prefix: &[u8]) -> Option<PathBuf> {
+    if disk.resolve(file).is_dir() {
+        return None;
+    }
+    let content = disk.read(file, LONGEST_POINTER).ok()??;
+    let mut target = content.strip_prefix(prefix)?;
+    while let [rest @ .., b'\n' | b'\r'] = target {
+        target = rest;
+    }
+    let target = target.split(|&byte| byte == 0).next()?;
+    Some(
+        disk.resolve(&file.parent()?.join(OsStr::from_bytes(target)))
+            .path,
+    )
+}
+
+fn configured_work_tree(disk: &mut Disk, git_dir: &Path) -> Option<PathBuf> {
+    ["config.worktree", "config"].iter().find_map(|name| {
+        let config = Config::parse(disk.read(&git_dir.join(name), LARGEST_CONFIG).ok()??);
+        let value = config.matching("core.worktree").last()?.bytes();
+        Some(disk.resolve(&config_path(value, git_dir, None)).path)
+    })
+}
+
+/// What a survey found.
+#[derive(Debug, Default)]
+pub(crate) struct Findings {
+    pub(crate) repositories: Vec<Repository>,
+    /// What to keep read-only, as named.
+    pub(crate) protected: Vec<(PathBuf, Rule)>,
+    pub(crate) hazards: Vec<Hazard>,
+}
+
+/// A place at which a repository may be.
+enum Lead {
+    WorkTree(PathBuf),
+    GitDir(PathBuf),
+}
+
+/// What a config file and its includes point at.
+#[derive(Clone, Default)]
+struct Pointers {
+    hooks: Vec<Vec<u8>>,
+    remotes: Vec<Vec<u8>>,
+}
+
+/// Visits repositories, with their submodules, worktrees and local remotes.
+pub(crate) struct Survey<'a> {
+    disk: &'a mut Disk,
+    home: Option<&'a Path>,
+    /// Whether a command could write in this place, or somewhere beneath it.
+    is_exposed: &'a dyn Fn(&Path) -> bool,
+    /// Whether the repository with this git folder may be protected yet.
+    admits: &'a mut dyn FnMut(&Path) -> bool,
+    global: Pointers,
+    leads: Vec<Lead>,
+    /// The `.git` through which the repository in hand was reached.
+    entrance: Option<PathBuf>,
+    findings: Findings,
+    visited: HashSet<(PathBuf, Option<PathBuf>)>,
+    /// Worktrees share these, and there may be hundreds of worktrees.
+    configs: HashMap<PathBuf, Pointers>,
+    listed: HashSet<PathBuf>,
+}
+
+impl<'a> Survey<'a> {
+    pub(crate) fn new(
+        disk: &'a mut Disk,
+        variables: &'a Variables,
+        is_exposed: &'a dyn Fn(&Path) -> bool,
+        admits: &'a mut dyn FnMut(&Path) -> bool,
+    ) -> Self {
+        let mut survey = Self {
+            disk,
+            home: variables.home(),
+            is_exposed,
+            admits,
+            global: Pointers::default(),
+            leads: Vec::new(),
+            entrance: None,
+            findings: Findings::default(),
+            visited: HashSet::new(),
+            configs: HashMap::new(),
+            listed: HashSet::new(),
+        };
+        let mut global = Pointers::default();
+        for file in user_config_files(variables) {
+            survey.config(&file, 0, &mut global, &mut HashSet::new());
+        }
+        survey.global.hooks = global.hooks;
+        survey
+    }
+
+    /// Adds the repository checked out in `folder`, if there is one.
+    pub(crate) fn work_tree(&mut self, folder: &Path) {
+        self.leads.push(Lead::WorkTree(folder.to_owned()));
+    }
+
+    /// Adds a bare repository.
+    pub(crate) fn git_dir(&mut self, folder: &Path) {
+        self.leads.push(Lead::GitDir(folder.to_owned()));
+    }
+
+    pub(crate) fn finish(mut self) -> Findings {
+        while let Some(lead) = self.leads.pop() {
+            match lead {
+                Lead::WorkTree(folder) => self.follow_dot_git(folder),
+                Lead::GitDir(folder) => {
+                    self.entrance = None;
+                    let work_tree = configured_work_tree(self.disk, &folder);
+                    self.leads.extend(work_tree.clone().map(Lead::WorkTree));
+                    self.repository(folder, work_tree);
+                }
+            }
+        }
+        self.findings
+    }
+
+    fn follow_dot_git(&mut self, work_tree: PathBuf) {
+        let dot_git = work_tree.join(".git");
+        let found = self.disk.resolve(&dot_git);
+        if found.blocked_by.is_some() {
+            return self.protect(dot_git, Rule::GitPointer);
+        } else if found.node.is_none() {
+            return;
+        }
+        self.entrance = Some(dot_git.clone());
+        let git_dir = match found.is_dir() {
+            true => Some(found.path.clone()),
+            false => pointer(self.disk, &dot_git, b"gitdir: "),
+        };
+        if !(self.admits)(git_dir.as_ref().unwrap_or(&dot_git)) {
+            return;
+        }
+        // Naming something through `.git` holds it in place when it is a symlink.
+        match found.is_dir() {
+            true => self.protect(dot_git.join("commondir"), Rule::GitPointer),
+            false => self.protect(dot_git, Rule::GitPointer),
+        }
+        if let Some(git_dir) = git_dir {
+            self.repository(git_dir, Some(work_tree));
+        }
+    }
+
+    fn repository(&mut self, git_dir: PathBuf, work_tree: Option<PathBuf>) {
+        if !self.visited.insert((git_dir.clone(), work_tree.clone())) || !(self.admits)(&git_dir) {
+            return;
+        }
+        let commondir = git_dir.join("commondir");
+        let common_dir = pointer(self.disk, &commondir, b"").unwrap_or_else(|| git_dir.clone());
+        if git_dir.parent() == Some(&common_dir.join("worktrees")) {
+            self.protect(git_dir.join("gitdir"), Rule::GitPointer);
+        } else if self.disk.exists(&commondir) {
+            self.hazard(
+                &commondir,
+                "sends git elsewhere for hooks and config".into(),
+            );
+            // They count again as soon as the pointer is removed.
+            self.protect(git_dir.join("config"), Rule::GitConfig);
+            self.protect(git_dir.join("hooks"), Rule::GitHooks);
+        }
+        self.protect(commondir, Rule::GitPointer);
+
+        let mut pointers = self.global.clone();
+        for file in [common_dir.join("config"), git_dir.join("config.worktree")] {
+            let mut own = self.configs.remove(&file).unwrap_or_else(|| {
+                let mut own = Pointers::default();
+                self.config(&file, 0, &mut own, &mut HashSet::new());
+                own
+            });
+            pointers.hooks.extend_from_slice(&own.hooks);
+            pointers.remotes.append(&mut own.remotes);
+            self.configs.insert(file, own);
+        }
+        let base = work_tree.as_ref().unwrap_or(&git_dir);
+        self.hooks(common_dir.join("hooks"), base);
+        for value in pointers.hooks.iter().filter(|value| !value.is_empty()) {
+            self.hooks(config_path(value, base, self.home), base);
+        }
+        for value in &pointers.remotes {
+            self.local_remote(&config_path(value, base, self.home));
+        }
+        if (self.is_exposed)(&common_dir) {
+            self.modules(&git_dir.join("modules"), 0);
+            self.worktrees(&common_dir);
+            if common_dir != git_dir {
+                self.git_dir(&common_dir);
+            }
+        }
+        self.findings.repositories.push(Repository {
+            work_tree,
+            git_dir,
+            common_dir,
+        });
+    }
+
+    /// Conditions on includes are not weighed: one that is false now can be true tomorrow.
+    fn config(
+        &mut self,
+        file: &Path,
+        depth: usize,
+        to: &mut Pointers,
+        seen: &mut HashSet<PathBuf>,
+    ) {
+        self.protect(file.to_owned(), Rule::GitConfig);
+        let resolved = self.disk.resolve(file);
+        if depth > DEEPEST_INCLUDE
+            || resolved.path == Path::new("/dev/null")
+            || !seen.insert(resolved.path)
+        {
+            return;
+        }
+        let config = match self.disk.read(file, LARGEST_CONFIG) {
+            Ok(None) => return,
+            Ok(Some(text)) => Config::parse(text),
+            Err(error) => return self.hazard(file, format!("cannot be checked: {error}")),
+        };
+        if !config.is_valid() {
+            self.hazard(file, "cannot be checked: it is not valid git config".into());
+        }
+        for setting in config.settings() {
+            let (key, value) = (&setting.key, setting.bytes());
+            if runs_a_program(key, &setting.value) {
+                self.hazard(file, format!("sets {key}, which makes git run a program"));
+            }
+            if let (true, Some(folder)) = (key.is_include() && !value.is_empty(), file.parent()) {
+                self.config(&config_path(value, folder, self.home), depth + 1, to, seen);
+            } else if key.is("core.hookspath") {
+                to.hooks.push(value.to_vec());
+            } else {
+                to.remotes
+                    .extend(local_remote(key, value).map(<[u8]>::to_vec));
+            }
+        }
+    }
+
+    fn hooks(&mut self, folder: PathBuf, work_tree: &Path) {
+        let resolved = self.disk.resolve(&folder).path;
+        let names = if work_tree.starts_with(&resolved) {
+            for name in HOOK_NAMES {
+                self.protect(folder.join(name), Rule::GitHooks);
+            }
+            HOOK_NAMES.iter().map(Into::into).collect()
+        } else {
+            // Husky's hooks do nothing but run their namesakes in the folder above.
+            let husky = folder.parent().filter(|_| folder.ends_with(".husky/_"));
+            self.protect(husky.unwrap_or(&folder).to_owned(), Rule::GitHooks);
+            self.list_once(&folder)
+        };
+        for name in names
+            .iter()
+            .filter(|name| !name.as_bytes().ends_with(b".sample"))
+        {
+            let hook = resolved.join(name);
+            match self.disk.entry(&hook) {
+                Entry::Missing | Entry::Unreachable => continue,
+                Entry::Link(_) => self.protect(hook.clone(), Rule::GitHooks),
+                Entry::Node(_) => {}
+            }
+            self.hazard(&hook, "is a git hook".into());
+        }
+    }
+
+    /// A push to a folder runs that repository's hooks on this machine.
+    fn local_remote(&mut self, path: &Path) {
+        let folder = self.disk.resolve(path).path;
+        if (self.is_exposed)(&folder) {
+            if self.disk.exists(&folder.join("HEAD")) {
+                self.git_dir(&folder);
+            }
+            self.work_tree(&folder);
+        }
+    }
+
+    fn modules(&mut self, folder: &Path, depth: usize) {
+        for name in self.list_once(folder) {
+            let module = self.disk.resolve(&folder.join(name));
+            let mut has = |name| self.disk.exists(&module.path.join(name));
+            if module.is_dir() && (has("HEAD") || has("objects")) {
+                self.git_dir(&module.path);
+            } else if depth < DEEPEST_MODULE && module.links.is_empty() {
+                self.modules(&module.path, depth + 1);
+            }
+        }
+    }
+
+    fn worktrees(&mut self, common_dir: &Path) {
+        let folder = common_dir.join("worktrees");
+        for name in self.list_once(&folder) {
+            let git_dir = self.disk.resolve(&folder.join(name)).path;
+            let dot_git = pointer(self.disk, &git_dir.join("gitdir"), b"");
+            let work_tree = dot_git
+                .as_deref()
+                .and_then(Path::parent)
+                .filter(|folder| (self.is_exposed)(folder));
+            self.leads
+                .extend(work_tree.map(|folder| Lead::WorkTree(folder.to_owned())));
+            self.git_dir(&git_dir);
+        }
+    }
+
+    fn list_once(&mut self, folder: &Path) -> Vec<OsString> {
+        if !self.listed.insert(folder.to_owned()) {
+            return Vec::new();
+        }
+        self.disk.list(folder).unwrap_or_else(|_| {
+            // What is in it cannot be protected piece by piece.
+            self.protect(folder.to_owned(), Rule::GitPointer);
+            Vec::new()
+        })
+    }
+
+    fn protect(&mut self, path: PathBuf, rule: Rule) {
+        self.findings.protected.push((path, rule));
+    }
+
+    fn hazard(&mut self, path: &Path, what: String) {
+        self.findings.hazards.push(Hazard {
+            path: self.disk.resolve(path).path,
+            what,
+            dated_by: [Some(path.to_owned()), self.entrance.clone()]
+                .into_iter()
+                .flatten()
+                .collect(),
+        });
+    }
+}

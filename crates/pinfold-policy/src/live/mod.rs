@@ -1,0 +1,119 @@
+//! Keeps the policy in step with the disk.
+//!
+//! A policy is rebuilt whenever something that it was made from has changed. There are two ways to
+//! learn of that. The kernel's events cost nothing to check but milliseconds to set up and tear
+//! down, and are rationed. Looking again at each path costs a microsecond a path and always works.
+//! So a policy starts by looking, and moves to events once it has lasted.
+
+#[cfg_attr(not(target_os = "linux"), path = "no_events.rs")]
+mod events;
+mod inbox;
+mod planted;
+mod tracker;
+mod tree;
+mod watch;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use inbox::Inbox;
+use tracker::{Occasion, Tracker};
+pub use watch::{Lifetime, Watch};
+
+use crate::{Error, PathEntry, PathOptions, PathPolicy, Rule, Source};
+
+/// What a grant allows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Grant {
+    /// A read root.
+    Read,
+    /// A writable root.
+    Write,
+}
+
+/// The one live policy value. Cheap to clone.
+#[derive(Clone)]
+pub struct Paths(Arc<Shared>);
+
+struct Shared {
+    tracker: Mutex<Tracker>,
+    /// Apart from the tracker, so that asking for it never waits for a search of the disk.
+    current: Mutex<Arc<PathPolicy>>,
+    inbox: Arc<Inbox>,
+    listeners: Mutex<watch::Listeners>,
+}
+
+impl Paths {
+    /// Checks the roots and makes the first policy.
+    pub fn open(options: PathOptions) -> Result<Self, Error> {
+        let inbox = Arc::default();
+        let tracker = Tracker::open(options, Arc::clone(&inbox))?;
+        Ok(Self(Arc::new(Shared {
+            current: Mutex::new(tracker.policy().clone()),
+            tracker: Mutex::new(tracker),
+            inbox,
+            listeners: Mutex::default(),
+        })))
+    }
+
+    /// The latest policy.
+    pub fn current(&self) -> Arc<PathPolicy> {
+        lock(&self.0.current).clone()
+    }
+
+    /// Takes in what changed on disk. Call it before each tool call, and before and after each
+    /// command. After an error nothing may run.
+    pub fn refresh(&self) -> Result<Arc<PathPolicy>, Error> {
+        self.update(|tracker| tracker.catch_up(Occasion::Command))?;
+        Ok(self.current())
+    }
+
+    /// Adds a root, and returns its resolved path. After an error nothing has changed.
+    pub fn grant(&self, path: impl AsRef<Path>, grant: Grant) -> Result<PathBuf, Error> {
+        let rule = match grant {
+            Grant::Read => Rule::ReadRoot,
+            Grant::Write => Rule::WritableRoot,
+        };
+        let entry = PathEntry::new(path.as_ref(), Source::Grant);
+        self.update(|tracker| tracker.add_root(&entry, rule))
+    }
+
+    /// Adds the session's temporary folder, as a root that is always writable.
+    pub fn add_scratch(&self, folder: impl AsRef<Path>) -> Result<PathBuf, Error> {
+        let entry = PathEntry::new(folder.as_ref(), Source::BuiltIn);
+        self.update(|tracker| tracker.add_root(&entry, Rule::Scratch))
+    }
+
+    /// Withdraws a grant or a scratch folder. False when there was none.
+    pub fn revoke(&self, path: impl AsRef<Path>) -> Result<bool, Error> {
+        self.update(|tracker| tracker.remove_root(path.as_ref()))
+    }
+
+    /// What the user should be told, each thing once.
+    pub fn take_notices(&self) -> Vec<String> {
+        lock(&self.0.tracker).take_notices()
+    }
+
+    fn update<T>(&self, change: impl FnOnce(&mut Tracker) -> T) -> T {
+        let mut tracker = lock(&self.0.tracker);
+        let outcome = change(&mut tracker);
+        let mut current = lock(&self.0.current);
+        if !Arc::ptr_eq(&current, tracker.policy()) {
+            *current = tracker.policy().clone();
+            self.0.inbox.wake();
+        }
+        outcome
+    }
+}
+
+impl std::fmt::Debug for Paths {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let policy = self.current();
+        f.debug_tuple("Paths").field(&policy.roots()).finish()
+    }
+}
+
+/// A listener that panicked must not stop the policy from being kept.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

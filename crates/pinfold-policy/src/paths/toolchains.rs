@@ -1,0 +1,386 @@
+//! Finds what commands need from outside the roots, without exposing the home folder.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use super::{Provided, Provision, Root};
+use crate::Variables;
+use crate::disk::{Disk, Resolved, read_regular};
+use crate::env_filter::mentions_a_secret;
+
+#[cfg(not(target_os = "macos"))]
+#[rustfmt::skip]
+const SYSTEM: &[&str] = &[
+    "/bin", "/etc", "/gnu/store", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/opt",
+    "/sbin", "/usr",
+];
+
+#[cfg(target_os = "macos")]
+#[rustfmt::skip]
+const SYSTEM: &[&str] = &[
+    "/Applications/Xcode.app", "/Library", "/System/Library", "/bin", "/etc", "/nix/store", "/opt",
+    "/sbin", "/usr",
+];
+
+/// A tool's own folder: the variable that moves it, and otherwise its place. In a place, `~` is the
+/// home folder, and `~cache`, `~config` and `~data` are XDG's. Then come the parts that are wanted.
+type Known = (&'static str, &'static str, &'static [&'static str]);
+
+const WHOLE: &[&str] = &[""];
+
+const TOOLCHAINS: &[Known] = &[
+    ("ASDF_DATA_DIR", "~/.asdf", WHOLE),
+    ("CARGO_HOME", "~/.cargo", &["bin"]),
+    ("CONDA_PREFIX", "", WHOLE),
+    ("FNM_DIR", "~data/fnm", WHOLE),
+    ("GOROOT", "", WHOLE),
+    ("JAVA_HOME", "", WHOLE),
+    (
+        "MISE_DATA_DIR",
+        "~data/mise",
+        &["installs", "plugins", "shims"],
+    ),
+    ("NVM_DIR", "~/.nvm", WHOLE),
+    ("PIPX_HOME", "~data/pipx", &["shared", "venvs"]),
+    ("PYENV_ROOT", "~/.pyenv", WHOLE),
+    ("RBENV_ROOT", "~/.rbenv", WHOLE),
+    ("RUSTUP_HOME", "~/.rustup", WHOLE),
+    ("SDKMAN_DIR", "~/.sdkman", &["candidates"]),
+    ("UV_PYTHON_INSTALL_DIR", "~data/uv/python", WHOLE),
+    ("UV_TOOL_DIR", "~data/uv/tools", WHOLE),
+    ("VIRTUAL_ENV", "", WHOLE),
+    ("VOLTA_HOME", "~/.volta", WHOLE),
+];
+
+const CACHES: &[Known] = &[
+    ("BUN_INSTALL_CACHE_DIR", "~/.bun/install/cache", WHOLE),
+    ("CARGO_HOME", "~/.cargo", &["git", "registry"]),
+    ("COREPACK_HOME", "~cache/node/corepack", WHOLE),
+    ("GOCACHE", "~cache/go-build", WHOLE),
+    ("GOMODCACHE", "", WHOLE),
+    ("GOPATH", "~/go", &["pkg/mod", "pkg/sumdb"]),
+    (
+        "GRADLE_USER_HOME",
+        "~/.gradle",
+        &["caches/modules-2", "wrapper"],
+    ),
+    ("MAVEN_USER_HOME", "~/.m2", &["repository", "wrapper"]),
+    ("NPM_CONFIG_CACHE", "~/.npm", &["_cacache"]),
+    ("PIP_CACHE_DIR", "~cache/pip", WHOLE),
+    ("PNPM_HOME", "~data/pnpm", &["store"]),
+    ("POETRY_CACHE_DIR", "~cache/pypoetry", WHOLE),
+    ("UV_CACHE_DIR", "~cache/uv", WHOLE),
+    ("YARN_CACHE_FOLDER", "~cache/yarn", WHOLE),
+    ("YARN_GLOBAL_FOLDER", "~/.yarn/berry", &["cache"]),
+];
+
+/// Files that decide which toolchain and which cache a build uses, and that sometimes hold a token.
+const SETTINGS: &[Known] = &[
+    (
+        "ASDF_DEFAULT_TOOL_VERSIONS_FILENAME",
+        "~/.tool-versions",
+        WHOLE,
+    ),
+    ("CARGO_HOME", "~/.cargo", &["config", "config.toml"]),
+    ("GOENV", "~config/go/env", WHOLE),
+    ("MISE_GLOBAL_CONFIG_FILE", "~config/mise/config.toml", WHOLE),
+    ("PIP_CONFIG_FILE", "~config/pip/pip.conf", WHOLE),
+    ("UV_CONFIG_FILE", "~config/uv/uv.toml", WHOLE),
+];
+
+#[rustfmt::skip]
+const CERTIFICATE_VARIABLES: &[&str] = &[
+    "CARGO_HTTP_CAINFO", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "PIP_CERT",
+    "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE",
+];
+
+/// A folder that holds one of these is an installation and nothing else, so all of it is provided.
+#[rustfmt::skip]
+const INSTALLATION_MARKS: &[&str] = &[
+    "Cellar", "conda-meta", "include/node", "lib/modules", "lib/rustlib", "pkg/tool", "pyvenv.cfg",
+];
+
+/// What the programs in any other `bin` folder may need from beside it.
+const BESIDE_BIN: &[&str] = &["include", "lib", "lib64", "libexec"];
+
+/// Folders that hold too much else to be taken for a toolchain, as does any folder above them.
+#[rustfmt::skip]
+const BROAD: &[&str] = &[
+    "/home", "/media", "/mnt", "/root", "/run/user", "/srv", "/tmp", "/var/tmp", "~cache",
+    "~config", "~data", "~/Desktop", "~/Documents", "~/Downloads",
+];
+
+const MOST_LINKED_PROGRAMS: usize = 512;
+const LARGEST_SETTINGS: u64 = 1 << 20;
+
+/// What was found, once, when the policy was opened: a command must not be able to add to it.
+#[derive(Debug, Default)]
+pub(crate) struct Toolchains {
+    pub(crate) provided: Vec<Provided>,
+    /// Files to hide: tools' settings that hold a secret, and those that only root's rights would open.
+    pub(crate) with_credentials: Vec<PathBuf>,
+}
+
+impl Toolchains {
+    /// `links` lead to the roots, and are provided along with those that lead to toolchains.
+    pub(crate) fn find(
+        variables: &Variables,
+        roots: &[Root],
+        links: Vec<(PathBuf, PathBuf)>,
+    ) -> Self {
+        let mut search = Search {
+            variables,
+            roots,
+            disk: Disk::default(),
+            broad: Vec::new(),
+            found: BTreeMap::new(),
+            links,
+            with_credentials: Vec::new(),
+        };
+        search.system();
+        search.known_places();
+        if rustix::process::geteuid().is_root() {
+            search
+                .with_credentials
+                .extend(closed_to_others(Path::new("/etc")));
+        }
+        let path = variables.get("PATH").unwrap_or_default();
+        for folder in std::env::split_paths(path).filter(|folder| folder.is_absolute()) {
+            search.folder_on_path(&folder);
+        }
+        search.finish()
+    }
+}
+
+/// What `folder` holds that other users cannot read. Root needs no capability to read its own.
+fn closed_to_others(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let is_closed =
+        |found: std::fs::Metadata| found.permissions().mode() & 0o005 == 0 && found.len() > 0;
+    let closed = entries.filter(move |entry| entry.metadata().is_ok_and(is_closed));
+    closed.map(|entry| entry.path())
+}
+
+struct Search<'a> {
+    variables: &'a Variables,
+    roots: &'a [Root],
+    disk: Disk,
+    broad: Vec<PathBuf>,
+    found: BTreeMap<PathBuf, Provision>,
+    links: Vec<(PathBuf, PathBuf)>,
+    with_credentials: Vec<PathBuf>,
+}
+
+impl Search<'_> {
+    fn system(&mut self) {
+        let home = self
+            .variables
+            .home()
+            .map(|home| self.disk.resolve(home).path);
+        for folder in SYSTEM {
+            let folder = self.disk.resolve(folder.as_ref());
+            // Service accounts have their homes in /opt.
+            let holds_home = home
+                .as_ref()
+                .is_some_and(|home| home.starts_with(&folder.path));
+            if folder.is_dir() && !(holds_home && folder.path.ends_with("opt")) {
+                self.keep(folder, Provision::System);
+            }
+        }
+        let broad = BROAD.iter().filter_map(|place| self.place(place));
+        let broad: Vec<PathBuf> = broad.collect();
+        self.broad = broad
+            .iter()
+            .map(|path| self.disk.resolve(path).path)
+            .collect();
+        self.broad.extend(home);
+        // Nor may a toolchain open what lies around a root.
+        let around_roots = self.roots.iter().filter_map(|root| root.path.parent());
+        self.broad.extend(around_roots.map(Path::to_owned));
+    }
+
+    fn known_places(&mut self) {
+        for path in self.locate(TOOLCHAINS) {
+            self.installation(&path);
+        }
+        for path in self.locate(CACHES) {
+            if let Some(cache) = self.trusted(&path).filter(Resolved::is_dir) {
+                self.keep(cache, Provision::Cache);
+            }
+        }
+        let certificates = CERTIFICATE_VARIABLES
+            .iter()
+            .filter_map(|n| self.variables.path(n));
+        for path in certificates {
+            self.file(path, |text| text.contains("PRIVATE KEY"));
+        }
+        for path in self.locate(SETTINGS) {
+            self.file(&path, mentions_a_secret);
+        }
+    }
+
+    fn locate(&self, table: &[Known]) -> Vec<PathBuf> {
+        let located = table.iter().filter_map(|(variable, place, parts)| {
+            let named = self.variables.path(variable);
+            let named = named.or_else(|| self.variables.path(&variable.to_ascii_lowercase()));
+            let folder = named.map(Path::to_owned).or_else(|| self.place(place))?;
+            Some(parts.iter().map(move |part| folder.join(part)))
+        });
+        located.flatten().collect()
+    }
+
+    fn place(&self, place: &str) -> Option<PathBuf> {
+        let (start, rest) = place.split_once('/').unwrap_or((place, ""));
+        let folder = match start {
+            "~" => self.variables.home()?.to_owned(),
+            "~cache" if cfg!(target_os = "macos") => self.variables.home()?.join("Library/Caches"),
+            "~cache" => self.variables.folder("XDG_CACHE_HOME", ".cache")?,
+            "~config" => self.variables.folder("XDG_CONFIG_HOME", ".config")?,
+            "~data" => self.variables.folder("XDG_DATA_HOME", ".local/share")?,
+            _ => return Some(PathBuf::from(place)).filter(|path| path.is_absolute()),
+        };
+        Some(folder.join(rest))
+    }
+
+    fn file(&mut self, path: &Path, holds_secret: fn(&str) -> bool) {
+        let Some(file) = self.trusted(path) else {
+            return;
+        };
+        if self.covers(&file.path) {
+            return self.links.extend(file.links);
+        }
+        match read_regular(&file.path, LARGEST_SETTINGS) {
+            Ok(text) if holds_secret(&String::from_utf8_lossy(&text)) => {
+                self.with_credentials.push(path.components().collect());
+            }
+            Ok(_) => self.keep(file, Provision::Toolchain),
+            Err(_) => {}
+        }
+    }
+
+    fn folder_on_path(&mut self, path: &Path) {
+        let Some(folder) = self.trusted(path).filter(Resolved::is_dir) else {
+            return;
+        };
+        let bin = folder.path.clone();
+        let is_whole = self.covers(&bin) || self.beside(&bin);
+        self.keep(folder, Provision::Toolchain);
+        // An installation's links stay inside it. People put links of their own in the other folders.
+        if !is_whole || bin == Path::new("/usr/local/bin") {
+            self.linked_programs(&bin);
+        }
+    }
+
+    /// Provides what lies beside a `bin` folder. True when that is a whole installation.
+    fn beside(&mut self, bin: &Path) -> bool {
+        let Some(prefix) = bin
+            .parent()
+            .filter(|_| bin.ends_with("bin") || bin.ends_with("sbin"))
+        else {
+            return false;
+        };
+        let mut marks = INSTALLATION_MARKS.iter();
+        if marks.any(|mark| self.disk.exists(&prefix.join(mark))) && self.installation(prefix) {
+            return true;
+        }
+        // `~/lib` is not `~/bin`'s, but `~/.local/lib` is where `pip install --user` goes.
+        if !self.is_broad(prefix) || prefix.ends_with(".local") {
+            for name in BESIDE_BIN {
+                if let Some(folder) = self.trusted(&prefix.join(name)) {
+                    self.keep(folder, Provision::Toolchain);
+                }
+            }
+        }
+        false
+    }
+
+    fn installation(&mut self, prefix: &Path) -> bool {
+        let Some(folder) = self.trusted(prefix).filter(Resolved::is_dir) else {
+            return false;
+        };
+        let is_new = !self.covers(&folder.path);
+        self.keep(folder, Provision::Toolchain);
+        // A virtual environment's interpreter lives somewhere else.
+        if is_new && self.disk.exists(&prefix.join("pyvenv.cfg")) {
+            self.program(&prefix.join("bin/python"));
+        }
+        true
+    }
+
+    fn linked_programs(&mut self, bin: &Path) {
+        let entries = bin.read_dir().into_iter().flatten().flatten();
+        let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+        for link in links.take(MOST_LINKED_PROGRAMS) {
+            self.program(&link.path());
+        }
+    }
+
+    fn program(&mut self, link: &Path) {
+        let Some(program) = self.trusted(link).filter(|program| !program.is_dir()) else {
+            return;
+        };
+        if !self.covers(&program.path) {
+            let runs = |found: std::fs::Metadata| found.permissions().mode() & 0o111 != 0;
+            if !program.path.metadata().is_ok_and(runs) {
+                return;
+            }
+            program.path.parent().map(|bin| self.beside(bin));
+        }
+        self.keep(program, Provision::Toolchain);
+    }
+
+    /// Resolves `path`, unless it is absent, too broad, or somewhere a command could have chosen.
+    fn trusted(&mut self, path: &Path) -> Option<Resolved> {
+        let found = self.disk.resolve(path);
+        found.node?;
+        // A root that is read-only today may have been writable yesterday.
+        let in_project = |path: &Path| {
+            let mut roots = self.roots.iter();
+            roots.any(|root| root.rule != super::Rule::ReadRoot && path.starts_with(&root.path))
+        };
+        let planted =
+            in_project(&found.path) || found.links.iter().any(|(link, _)| in_project(link));
+        let special = ["/dev", "/proc", "/sys"]
+            .iter()
+            .any(|s| found.path.starts_with(s));
+        (!planted && !special && !self.is_broad(&found.path)).then_some(found)
+    }
+
+    fn is_broad(&self, path: &Path) -> bool {
+        self.broad.iter().any(|broad| broad.starts_with(path))
+    }
+
+    fn covers(&self, path: &Path) -> bool {
+        path.ancestors().any(|above| self.found.contains_key(above))
+    }
+
+    fn keep(&mut self, found: Resolved, kind: Provision) {
+        self.links.extend(found.links);
+        if kind == Provision::Cache || !self.covers(&found.path) {
+            self.found.insert(found.path, kind);
+        }
+    }
+
+    fn finish(mut self) -> Toolchains {
+        let links = std::mem::take(&mut self.links).into_iter();
+        let links = links.map(|(path, target)| (path, Provision::Link(target)));
+        self.found.extend(links);
+        let mut provided: Vec<Provided> = Vec::new();
+        for (path, kind) in self.found {
+            let above = provided.iter().rfind(|above| path.starts_with(&above.path));
+            let root = self.roots.iter().rfind(|root| path.starts_with(&root.path));
+            let is_needed = match kind {
+                Provision::Cache => {
+                    above.is_none_or(|above| above.kind != kind) && root.is_none_or(|r| !r.writable)
+                }
+                _ => above.is_none() && root.is_none(),
+            };
+            provided.extend(is_needed.then_some(Provided { path, kind }));
+        }
+        Toolchains {
+            provided,
+            with_credentials: self.with_credentials,
+        }
+    }
+}

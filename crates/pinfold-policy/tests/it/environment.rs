@@ -1,0 +1,141 @@
+//! The environment filter.
+
+use pinfold_policy::{EnvFilter, EnvRule, Environment};
+
+const VALUE: &str = "v4lue-0f-a-secret";
+
+fn filtered(filter: &EnvFilter, pairs: &[(&str, &str)]) -> Environment {
+    filter.apply(&pairs.iter().copied().collect())
+}
+
+fn passes(name: &str, value: &str) -> bool {
+    filtered(&EnvFilter::default(), &[(name, value)])
+        .variables
+        .get(name)
+        .is_some()
+}
+
+#[test]
+fn names_that_look_secret_are_withheld() {
+    for name in [
+        "OPENAI_API_KEY",
+        "my_secret",
+        "Github_Token",
+        "DB_PASSWORD",
+        "PGPASSWORD",
+        "MYSQL_PWD",
+        "AWS_ACCESS_KEY_ID",
+        "AWS_SECRET_ACCESS_KEY",
+        "AWS_SESSION_TOKEN",
+        "SECRET_KEY_BASE",
+        "GOOGLE_APPLICATION_CREDENTIALS",
+        "AZURE_STORAGE_CONNECTION_STRING",
+        "STRIPE_KEY_2",
+        "npm_config__authToken",
+        "SSH_AUTH_SOCK",
+        "GPG_AGENT_INFO",
+        "GIT_CONFIG_COUNT",
+        "GIT_CONFIG_KEY_0",
+        "GIT_CONFIG_VALUE_0",
+        "GIT_CONFIG_PARAMETERS",
+        "TOKEN",
+    ] {
+        assert!(!passes(name, VALUE), "{name}");
+    }
+}
+
+#[test]
+fn ordinary_names_pass() {
+    for name in [
+        "TOKENIZERS_PARALLELISM",
+        "MAX_TOKENS",
+        "PWD",
+        "OLDPWD",
+        "PATH",
+        "KEYTIMEOUT",
+        "MONKEY",
+        "GIT_AUTHOR_NAME",
+        "AWS_REGION",
+        "PASSENGER_ENV",
+        "SECRETARY",
+        "CARGO_HOME",
+        "XDG_SESSION_ID",
+    ] {
+        assert!(passes(name, VALUE), "{name}");
+    }
+}
+
+#[test]
+fn a_url_is_withheld_only_when_it_carries_a_password() {
+    for url in [
+        "postgres://me:pw@db.test/x",
+        "redis://:pw@db.test",
+        "https://me:p/w@db.test",
+        "https://a.test https://me:pw@b.test",
+        "jdbc:mysql://db.test/x?user=me&password=pw",
+        "https://0123456789abcdef0123456789abcdef01234567@code.test/x",
+    ] {
+        assert!(!passes("URL", url), "{url}");
+    }
+    for url in [
+        "postgres://me@db.test:5432/x",
+        "http://registry.test:4873/@scope/x",
+        "ssh://git@code.test/x",
+        "https://a.test/x:y@z",
+        "http://[::1]:80/@x",
+        "https://a.test,https://me@b.test",
+    ] {
+        assert!(passes("URL", url), "{url}");
+    }
+}
+
+#[test]
+fn a_rule_beats_the_filter() {
+    let rules = ["A_TOKEN", "B_TOKEN=a=b", "EMPTY=", "ABSENT"];
+    let filter = EnvFilter {
+        rules: rules.map(|rule| rule.parse().unwrap()).into(),
+        allow_list: None,
+    };
+    let result = filtered(
+        &filter,
+        &[
+            ("A_TOKEN", VALUE),
+            ("B_TOKEN", "the-old-v4lue"),
+            ("C_TOKEN", "x"),
+        ],
+    );
+    let expected = [("A_TOKEN", VALUE), ("B_TOKEN", "a=b"), ("EMPTY", "")];
+    assert_eq!(result.variables, expected.into_iter().collect());
+    assert_eq!(result.withheld, ["C_TOKEN"]);
+    assert_eq!(result.secrets.mask(VALUE), VALUE);
+    assert_eq!(result.secrets.mask("the-old-v4lue"), "[masked:B_TOKEN]");
+}
+
+#[test]
+fn a_providers_key_is_masked_even_when_it_is_passed() {
+    let filter = EnvFilter {
+        rules: vec!["OPENAI_API_KEY".parse().unwrap()],
+        allow_list: None,
+    };
+    let result = filtered(&filter, &[("OPENAI_API_KEY", VALUE)]);
+    assert_eq!(result.secrets.mask(VALUE), "[masked:OPENAI_API_KEY]");
+    assert!(!format!("{result:?}").contains(VALUE));
+}
+
+#[test]
+fn an_allow_list_admits_only_its_names_and_the_essentials() {
+    let filter = EnvFilter {
+        rules: Vec::new(),
+        allow_list: Some(vec!["CARGO_*".into()]),
+    };
+    let names = ["CARGO_HOME", "CARGO_REGISTRY_TOKEN", "EDITOR", "PATH"];
+    let result = filtered(&filter, &names.map(|name| (name, "x")));
+    assert_eq!(result.withheld, ["CARGO_REGISTRY_TOKEN", "EDITOR"]);
+}
+
+#[test]
+fn a_malformed_rule_is_refused() {
+    for rule in ["", "=x", "A B", "A=\0"] {
+        assert!(rule.parse::<EnvRule>().is_err(), "{rule:?}");
+    }
+}

@@ -1,0 +1,179 @@
+//! `.pinfoldignore`.
+
+use pinfold_policy::Access::{Hidden, ReadWrite};
+use pinfold_policy::{ErrorKind, Paths};
+use pinfold_testkit::{World, git};
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
+
+use crate::{create, is_masked, link, open, options, policy};
+
+#[test]
+fn it_is_read_however_it_was_saved() {
+    let text = "*.pem\n# a comment\n/clé.txt\nsecrets/\n";
+    let utf16 =
+        |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
+    let marked = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    let forms: [Vec<u8>; 9] = [
+        text.into(),
+        marked.clone().into(),
+        text.replace('\n', "\r").into(),
+        text.replace('\n', "  \n  ").into(),
+        [b"# caf\xe9\n", text.as_bytes()].concat(),
+        utf16(&marked, u16::to_le_bytes),
+        utf16(&marked, u16::to_be_bytes),
+        utf16(text, u16::to_le_bytes),
+        utf16(text, u16::to_be_bytes),
+    ];
+    for (index, form) in forms.iter().enumerate() {
+        let world = World::new();
+        let files = ["a/b/k.pem", "clé.txt", "x/secrets/k"];
+        create(&world, &files);
+        world.write(".pinfoldignore", form);
+        let policy = policy(&world, |_| {});
+        for file in files {
+            assert_eq!(policy.judge(file).access, Hidden, "{file} in form {index}");
+            assert!(is_masked(&policy, file), "{file} in form {index}");
+        }
+        assert_eq!(policy.judge("a/clé.txt").access, ReadWrite);
+    }
+}
+
+#[test]
+fn a_decision_names_the_line() {
+    let world = World::new();
+    world.write(".pinfoldignore", "# keys\r\n\r\n./key\r\n");
+    let reason = policy(&world, |_| {}).judge("key").to_string();
+    assert!(reason.ends_with(".pinfoldignore:3)"), "{reason}");
+}
+
+#[test]
+fn nothing_runs_while_it_cannot_be_read_or_parsed() {
+    for (content, cause) in [
+        (&b"ok\n[open\n"[..], ".pinfoldignore:2 is not a pattern"),
+        (b"caf\xe9\n", "neither UTF-8 nor UTF-16"),
+        (b"\x00\x00\x01\x02", "neither UTF-8 nor UTF-16"),
+        (&[b'a'; 300_000], "bytes long"),
+    ] {
+        let world = World::new();
+        let paths = open(&world, |_| {});
+        world.write(".pinfoldignore", content);
+        for error in [
+            paths.refresh().unwrap_err(),
+            Paths::open(options(&world)).unwrap_err(),
+        ] {
+            assert_eq!(error.kind(), ErrorKind::BadRules);
+            assert!(error.to_string().contains(cause), "{error}");
+        }
+        world.write(".pinfoldignore", "ok");
+        assert_eq!(paths.refresh().unwrap().judge("ok").access, Hidden);
+    }
+}
+
+#[test]
+fn a_fifo_or_a_dangling_link_in_its_place_is_an_error() {
+    let world = World::new();
+    assert!(
+        world
+            .command("mkfifo")
+            .arg(".pinfoldignore")
+            .status()
+            .unwrap()
+            .success()
+    );
+    assert!(
+        Paths::open(options(&world))
+            .unwrap_err()
+            .to_string()
+            .contains("not a regular file")
+    );
+    let world = World::new();
+    link("absent", world.workspace.join(".pinfoldignore"));
+    assert!(
+        Paths::open(options(&world))
+            .unwrap_err()
+            .to_string()
+            .contains("leads nowhere")
+    );
+}
+
+#[test]
+fn a_listed_symlink_hides_its_target() {
+    let world = World::new();
+    world.write("config/production", "x");
+    link("config/production", world.workspace.join(".env"));
+    assert_eq!(policy(&world, |_| {}).judge(".env").access, ReadWrite);
+    world.write(".pinfoldignore", ".env");
+    assert_eq!(
+        policy(&world, |_| {}).judge("config/production").access,
+        Hidden
+    );
+}
+
+#[test]
+fn patterns_reach_into_dependencies_but_not_into_git() {
+    let world = World::new();
+    world.write("node_modules/a/logs/x", "");
+    world.write(".git/logs/HEAD", "");
+    world.write(".pinfoldignore", "logs/");
+    let policy = policy(&world, |_| {});
+    assert!(is_masked(&policy, "node_modules/a/logs/x"));
+    assert_eq!(policy.judge(".git/logs/HEAD").access, ReadWrite);
+}
+
+const FILES: [&str; 10] = [
+    "a/a/k.pem",
+    "a/b/c",
+    "a/k.pem",
+    "b/a/c",
+    "b/k1",
+    "c",
+    "k.pem",
+    "k1",
+    "{a,b}",
+    "d/b/b/k1",
+];
+
+fn pattern() -> impl Strategy<Value = String> {
+    let part = select(
+        &[
+            "a",
+            "b",
+            "c",
+            "*",
+            "**",
+            "*.pem",
+            "k?",
+            "k[[:digit:]]",
+            "[!a]",
+            "{a,b}",
+        ][..],
+    );
+    let parts = prop::collection::vec(part, 1..4);
+    (
+        select(&["", "", "/", "!", "!/"][..]),
+        parts,
+        select(&["", "", "/"][..]),
+    )
+        .prop_map(|(start, parts, end)| format!("{start}{}{end}", parts.join("/")))
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 96, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn patterns_hide_and_mask_exactly_what_git_would_ignore(patterns in prop::collection::vec(pattern(), 1..4)) {
+        let world = World::new();
+        create(&world, &FILES);
+        world.write(".pinfoldignore", patterns.join("\n"));
+        git(&world.workspace, &["init", "-q", "--template="]);
+        let visible = git(&world.workspace, &["ls-files", "--others", "--exclude-from=.pinfoldignore"]);
+        let policy = policy(&world, |_| {});
+        for file in FILES {
+            let is_ignored = !visible.lines().any(|line| line == file);
+            prop_assert_eq!(policy.judge(file).access == Hidden, is_ignored, "{}", file);
+            prop_assert_eq!(is_masked(&policy, file), is_ignored, "mask of {}", file);
+        }
+    }
+}

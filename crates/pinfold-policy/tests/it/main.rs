@@ -1,0 +1,62 @@
+//! The policy's promises, checked on real folders.
+
+#![cfg(test)]
+
+mod environment;
+mod git_config;
+mod ignore_file;
+mod live;
+mod protected;
+mod repositories;
+mod roots;
+mod secrets;
+mod toolchains;
+
+use std::path::Path;
+
+use pinfold_policy::{PathOptions, PathPolicy, Paths};
+use pinfold_testkit::World;
+
+fn options(world: &World) -> PathOptions {
+    let mut options = PathOptions::new(&world.workspace);
+    options.variables = world.variables().into_iter().collect();
+    options
+}
+
+fn open(world: &World, adjust: impl FnOnce(&mut PathOptions)) -> Paths {
+    let mut options = options(world);
+    adjust(&mut options);
+    Paths::open(options).unwrap()
+}
+
+fn policy(world: &World, adjust: impl FnOnce(&mut PathOptions)) -> std::sync::Arc<PathPolicy> {
+    open(world, adjust).current()
+}
+
+/// Whether a sandbox would cover `path`, from the workspace, or a folder above it.
+fn is_masked(policy: &PathPolicy, path: impl AsRef<Path>) -> bool {
+    let path = policy.workspace().join(path);
+    policy
+        .masks()
+        .iter()
+        .any(|mask| path.starts_with(&mask.path))
+}
+
+fn is_pinned(policy: &PathPolicy, path: &str) -> bool {
+    policy.pins().contains(&policy.workspace().join(path))
+}
+
+fn link(target: impl AsRef<Path>, at: impl AsRef<Path>) {
+    std::fs::create_dir_all(at.as_ref().parent().unwrap()).unwrap();
+    std::os::unix::fs::symlink(target, at).unwrap();
+}
+
+fn chmod(path: impl AsRef<Path>, mode: u32) {
+    std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(mode)).unwrap();
+}
+
+fn create(world: &World, files: &[&str]) {
+    for name in files {
+        world.write(name, "");
+    }
+}

@@ -1,0 +1,194 @@
+//! The built-in protected paths.
+
+use pinfold_policy::Access::{Hidden, Outside, ReadOnly, ReadWrite};
+use pinfold_policy::Rule;
+use pinfold_testkit::{World, as_each_user, write};
+
+use crate::{chmod, create, is_masked, is_pinned, link, open, policy};
+
+#[test]
+fn what_the_host_would_run_is_read_only_by_name_at_any_depth() {
+    let world = World::new();
+    let policy = policy(&world, |_| {});
+    for name in [
+        ".envrc",
+        ".mcp.json",
+        ".pinfold/config.toml",
+        ".pinfoldignore",
+        ".vscode/tasks.json",
+        ".git",
+        ".git/config",
+        ".git/hooks/pre-commit",
+        ".git/commondir",
+        ".GIT/Config",
+        ".git/modules/a/b/config",
+        ".git/worktrees/w/gitdir",
+    ] {
+        assert_eq!(policy.judge(name).access, ReadOnly, "{name}");
+        assert_eq!(
+            policy.judge(format!("a/b/{name}")).access,
+            ReadOnly,
+            "a/b/{name}"
+        );
+    }
+    for name in [
+        ".vscode/launch.json",
+        ".git/index",
+        ".git/modules/a/refs/heads/config",
+        ".github/hooks",
+    ] {
+        assert_eq!(policy.judge(name).access, ReadWrite, "{name}");
+    }
+    assert!(world.workspace.read_dir().unwrap().next().is_none());
+}
+
+#[test]
+fn credentials_are_hidden_under_a_granted_parent() {
+    let world = World::new();
+    let secrets = [
+        ".ssh/id_ed25519",
+        ".aws/credentials",
+        ".netrc",
+        ".config/gh/hosts.yml",
+        ".config/pinfold/config.toml",
+        ".local/state/pinfold/trust/x",
+    ];
+    for name in secrets.iter().chain(&["notes"]) {
+        write(world.home.join(name), "x");
+    }
+    let policy = policy(&world, |o| o.read_roots = vec![(&world.home).into()]);
+    for path in secrets.map(|name| world.home.join(name)) {
+        assert_eq!(policy.judge(&path).access, Hidden, "{path:?}");
+        assert!(is_masked(&policy, &path), "{path:?}");
+    }
+    assert_eq!(policy.judge(world.home.join("notes")).access, ReadOnly);
+    assert_eq!(
+        policy.judge_for_commands("/etc/shadow".as_ref()).access,
+        Hidden
+    );
+}
+
+#[test]
+fn credentials_linked_into_the_workspace_are_hidden_there() {
+    let world = World::new();
+    world.write("dotfiles/ssh/id", "x");
+    assert!(!is_masked(&policy(&world, |_| {}), "dotfiles/ssh/id"));
+    link(
+        world.workspace.join("dotfiles/ssh"),
+        world.home.join(".ssh"),
+    );
+    assert!(is_masked(&policy(&world, |_| {}), "dotfiles/ssh/id"));
+}
+
+#[test]
+fn history_is_judged_by_where_it_resolves() {
+    let world = World::new();
+    let inside = policy(&world, |o| o.config_root = Some("state".into()));
+    assert_eq!(inside.judge("state/sessions/a").access, ReadOnly);
+    assert_eq!(inside.judge("state/other").access, ReadWrite);
+
+    link(&world.outside, world.workspace.join("state"));
+    let outside = policy(&world, |options| {
+        options.config_root = Some("state".into());
+        options.writable_roots = vec![(&world.outside).into()];
+    });
+    assert_eq!(
+        outside.judge(world.outside.join("sessions/a")).access,
+        Hidden
+    );
+    assert_eq!(outside.judge(".pinfold/sessions/a").rule, Rule::History);
+}
+
+#[test]
+fn unprotect_lifts_built_in_entries_and_nothing_else() {
+    let world = World::new();
+    let paths = open(&world, |options| {
+        options.hidden = vec!["mine".into()];
+        options.read_only = vec![".mcp.json".into()];
+        options.settings_files = vec!["settings.toml".into()];
+        options.unprotect = [
+            ".envrc",
+            "a/.envrc",
+            ".pinfold",
+            "~/.npmrc",
+            "mine",
+            ".mcp.json",
+            "settings.toml",
+            ".pinfold/sessions",
+        ]
+        .map(Into::into)
+        .into();
+    });
+    let policy = paths.current();
+    for (path, access) in [
+        (".envrc", ReadWrite),
+        ("a/.envrc", ReadWrite),
+        ("b/.envrc", ReadOnly),
+        (".pinfold/notes", ReadWrite),
+        ("../home/.npmrc", Outside),
+        ("../home/.netrc", Hidden),
+        ("mine", Hidden),
+        (".mcp.json", ReadOnly),
+        ("settings.toml", Hidden),
+        (".pinfold/sessions/a", ReadOnly),
+    ] {
+        assert_eq!(policy.judge(path).access, access, "{path}");
+    }
+    assert!(
+        paths
+            .take_notices()
+            .concat()
+            .contains("names mine, which is no built-in entry")
+    );
+}
+
+#[test]
+fn a_link_at_an_unprotected_name_lifts_nothing_more() {
+    let world = World::new();
+    world.write(".mcp.json", "{}");
+    link(".mcp.json", world.workspace.join(".envrc"));
+    let policy = policy(&world, |o| o.unprotect = vec![".envrc".into()]);
+    assert!(is_masked(&policy, ".mcp.json"));
+}
+
+#[test]
+fn the_way_to_a_protected_path_is_pinned() {
+    let world = World::new();
+    world.write("real/deep/key", "x");
+    world.write("free/file", "x");
+    link("real", world.workspace.join("alias"));
+    let policy = policy(&world, |o| {
+        o.hidden = vec!["alias/deep/key".into(), "new/key".into()]
+    });
+    assert!(
+        ["alias", "real", "real/deep"]
+            .iter()
+            .all(|path| is_pinned(&policy, path))
+    );
+    assert_eq!(policy.pins().len(), 3);
+    assert!(policy.leads_to_protected(&world.workspace.join("new")));
+    assert!(!policy.leads_to_protected(&world.workspace.join("free")));
+}
+
+#[test]
+fn a_folder_closed_by_chmod_keeps_what_it_holds_protected() {
+    as_each_user(|| {
+        let world = World::new();
+        let files = ["a/key", "b/c/x.pem", "d/.git/config", "e/.envrc"];
+        create(&world, &files);
+        world.write(".pinfoldignore", "*.pem");
+        let paths = open(&world, |o| o.hidden = vec!["a/key".into()]);
+        for mode in [0o000, 0o100, 0o400, 0o755] {
+            for folder in ["a", "b", "d", "e"] {
+                chmod(world.workspace.join(folder), mode);
+            }
+            world.write(".mcp.json", "");
+            std::fs::rename(world.write("new", ""), world.workspace.join(".mcp.json")).unwrap();
+            let policy = paths.refresh().unwrap();
+            for file in files {
+                assert!(is_masked(&policy, file), "{file} under {mode:o}");
+            }
+        }
+        assert!(!is_masked(&paths.current(), "a/other"));
+    });
+}

@@ -1,0 +1,239 @@
+//! Git's hooks and config, wherever they are.
+
+use std::path::Path;
+
+use pinfold_policy::Access::{Outside, ReadOnly, ReadWrite};
+use pinfold_policy::{Lifetime, Rule};
+use pinfold_testkit::{World, git, write};
+
+use crate::{create, is_masked, is_pinned, link, open, policy};
+
+pub(crate) fn repository(folder: &Path) {
+    std::fs::create_dir_all(folder).unwrap();
+    git(folder, &["init", "-q"]);
+    git(folder, &["commit", "-q", "--allow-empty", "-m", "first"]);
+}
+
+#[test]
+fn hooks_and_config_are_masked_and_the_rest_of_git_is_not() {
+    let world = World::new();
+    repository(&world.workspace);
+    let policy = policy(&world, |_| {});
+    assert!(is_masked(&policy, ".git/config") && is_masked(&policy, ".git/hooks"));
+    assert!(is_pinned(&policy, ".git") && !is_masked(&policy, ".git/index"));
+    assert_eq!(policy.judge(".git").access, ReadWrite);
+    let commondir = world.workspace.join(".git/commondir");
+    assert_eq!(policy.judge_for_commands(&commondir).access, ReadOnly);
+}
+
+#[test]
+fn whatever_the_config_points_at_is_protected() {
+    let world = World::new();
+    repository(&world.workspace);
+    let files = [
+        "team.cfg",
+        "conf/more.cfg",
+        "tools/hooks/pre-push",
+        "scripts/check",
+        "global-hooks/x",
+        ".husky/pre-commit",
+    ];
+    create(&world, &files);
+    assert!(
+        !files
+            .iter()
+            .any(|file| is_masked(&policy(&world, |_| {}), file))
+    );
+
+    git(&world.workspace, &["config", "include.path", "../team.cfg"]);
+    git(&world.workspace, &["config", "core.hooksPath", ".husky/_"]);
+    world.write(
+        "team.cfg",
+        "[includeIf \"onbranch:later\"]\npath = conf/more.cfg\n[include]\npath = team.cfg",
+    );
+    world.write(
+        "conf/more.cfg",
+        "[CORE] HooksPath = \"tools/hooks\" # here\r\n",
+    );
+    link(
+        "../../scripts/check",
+        world.workspace.join(".git/hooks/pre-commit"),
+    );
+    write(
+        world.home.join(".gitconfig"),
+        "[core]\nhooksPath = global-hooks\n",
+    );
+    let policy = policy(&world, |_| {});
+    for file in files {
+        assert!(is_masked(&policy, file), "{file}");
+    }
+}
+
+#[test]
+fn hooks_at_the_top_of_the_work_tree_leave_the_rest_writable() {
+    let world = World::new();
+    repository(&world.workspace);
+    git(&world.workspace, &["config", "core.hooksPath", "."]);
+    let policy = policy(&world, |_| {});
+    assert_eq!(policy.judge("pre-commit").rule, Rule::GitHooks);
+    assert_eq!(policy.judge("src").access, ReadWrite);
+}
+
+#[test]
+fn the_repository_around_the_workspace_is_not_opened_but_its_hooks_are_protected() {
+    let world = World::new();
+    repository(&world.root);
+    git(
+        &world.root,
+        &["config", "core.hooksPath", "workspace/hooks"],
+    );
+    let policy = policy(&world, |_| {});
+    assert_eq!(policy.judge("hooks/pre-commit").access, ReadOnly);
+    assert_eq!(policy.judge("../.git/HEAD").access, Outside);
+}
+
+#[test]
+fn a_linked_worktree_gets_its_git_folder_and_no_more() {
+    let world = World::new();
+    repository(&world.outside);
+    git(&world.outside, &["worktree", "add", "-q", "../workspace"]);
+    let policy = policy(&world, |_| {});
+    assert_eq!(policy.judge("../outside/.git/objects/x").access, ReadWrite);
+    assert_eq!(policy.judge("../outside/canary").access, Outside);
+    assert!(is_masked(&policy, ".git"));
+    for name in [
+        "config",
+        "hooks",
+        "worktrees/workspace/commondir",
+        "worktrees/workspace/gitdir",
+    ] {
+        assert!(
+            is_masked(&policy, world.outside.join(".git").join(name)),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn a_submodule_is_protected_from_above_and_works_as_the_workspace() {
+    let world = World::new();
+    repository(&world.outside);
+    repository(&world.workspace);
+    git(
+        &world.workspace,
+        &["submodule", "add", "-q", "../outside", "libs/a"],
+    );
+    let above = policy(&world, |_| {});
+    for path in [
+        "libs/a/.git",
+        ".git/modules/libs/a/config",
+        ".git/modules/libs/a/hooks",
+    ] {
+        assert!(is_masked(&above, path), "{path}");
+    }
+    let within = policy(&world, |o| o.workspace = world.workspace.join("libs/a"));
+    assert_eq!(
+        within.judge("../../.git/modules/libs/a/index").access,
+        ReadWrite
+    );
+    assert_eq!(
+        within.judge("../../.git/modules/libs/a/config").access,
+        ReadOnly
+    );
+    assert_eq!(within.judge("../../.git/index").access, Outside);
+}
+
+#[test]
+fn a_git_file_that_points_at_someone_elses_repository_opens_nothing() {
+    let world = World::new();
+    repository(&world.outside);
+    git(&world.outside, &["worktree", "add", "-q", "../theirs"]);
+    let theirs = world.outside.join(".git");
+    world.write("forged/commondir", theirs.to_str().unwrap());
+    world.write(
+        "forged/gitdir",
+        world.workspace.join(".git").to_str().unwrap(),
+    );
+    for target in [
+        theirs.clone(),
+        theirs.join("worktrees/theirs"),
+        "forged".into(),
+    ] {
+        world.write(".git", format!("gitdir: {}\n", target.display()));
+        let policy = policy(&world, |_| {});
+        assert_eq!(
+            policy.judge(theirs.join("HEAD")).access,
+            Outside,
+            "{target:?}"
+        );
+    }
+    std::fs::remove_file(world.workspace.join(".git")).unwrap();
+    link(&theirs, world.workspace.join(".git"));
+    assert_eq!(policy(&world, |_| {}).judge(".git/HEAD").access, Outside);
+}
+
+#[test]
+fn a_session_finds_a_repository_however_deep_it_lies() {
+    let world = World::new();
+    for index in 0..200 {
+        world.write(format!("wide/{index}/file"), "");
+    }
+    repository(&world.workspace.join("wide/199/a/b/c"));
+    let paths = open(&world, |_| {});
+    let _watch = paths.watch(Lifetime::Session, |_| {});
+    assert!(is_masked(
+        &paths.refresh().unwrap(),
+        "wide/199/a/b/c/.git/hooks"
+    ));
+}
+
+#[test]
+fn a_new_repository_is_protected_next_and_reported_only_if_it_runs_something() {
+    let world = World::new();
+    let paths = open(&world, |_| {});
+    let config = world.workspace.join("a/b/.git/config");
+    assert_eq!(
+        paths.current().judge_for_commands(&config).access,
+        ReadWrite
+    );
+    repository(&world.workspace.join("a/b"));
+    world.write("a/b/.envrc", "");
+    git(&world.workspace, &["init", "-q", "--bare", "remote.git"]);
+    let policy = paths.refresh().unwrap();
+    assert_eq!(policy.judge_for_commands(&config).access, ReadOnly);
+    assert!(is_masked(&policy, "remote.git/hooks"));
+    assert_eq!(paths.take_notices(), [""; 0]);
+
+    repository(&world.workspace);
+    git(&world.workspace, &["config", "core.fsmonitor", "./run"]);
+    world.write(".git/hooks/post-checkout", "");
+    paths.refresh().unwrap();
+    let notices = paths.take_notices().join("\n");
+    assert!(notices.contains("sets core.fsmonitor"), "{notices}");
+    assert!(
+        notices.contains(".git/hooks/post-checkout appeared"),
+        "{notices}"
+    );
+}
+
+#[test]
+fn a_planted_pointer_is_reported_and_the_hosts_own_hook_is_not() {
+    let world = World::new();
+    repository(&world.workspace);
+    let paths = open(&world, |_| {});
+    world.write(".git/hooks/pre-commit", "");
+    git(&world.workspace, &["config", "core.editor", "vi"]);
+    paths.refresh().unwrap();
+    assert_eq!(paths.take_notices(), [""; 0]);
+
+    world.write(".git/commondir", "../elsewhere");
+    let policy = paths.refresh().unwrap();
+    assert!(is_masked(&policy, ".git/commondir"));
+    assert!(
+        paths
+            .take_notices()
+            .concat()
+            .contains(".git/commondir appeared")
+    );
+    assert!(is_masked(&policy, ".git/hooks") && is_masked(&policy, ".git/config"));
+}

@@ -1,0 +1,87 @@
+//! Masking secret values.
+
+use pinfold_policy::Secrets;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+#[test]
+fn short_values_plain_words_and_paths_are_left_alone() {
+    let is_masked = |value| Secrets::new([("A", value)]).mask(value) == "[masked:A]";
+    for value in [
+        "a1b2c3d",
+        "postgres",
+        "Password",
+        "/run/keys/a1.json",
+        "~/keys/a1.json",
+    ] {
+        assert!(!is_masked(value), "{value}");
+    }
+    for value in [
+        "a1b2c3d4",
+        "aBcDeFgHi",
+        "correcthorsebattery",
+        "/Kq7ZpLm2XwR9vTb4NcY8sDf1GhJ5",
+        "пароль-секрет",
+    ] {
+        assert!(is_masked(value), "{value}");
+    }
+}
+
+#[test]
+fn the_lines_of_a_long_secret_are_masked_when_shown_apart() {
+    let secrets = Secrets::new([(
+        "KEY",
+        "-----BEGIN KEY-----\nMIIEvQIBADANBgkqhkiG9w0B\n-----END KEY-----\n",
+    )]);
+    assert_eq!(
+        secrets.mask("     2\tMIIEvQIBADANBgkqhkiG9w0B"),
+        "     2\t[masked:KEY]"
+    );
+}
+
+#[test]
+fn a_stream_holds_back_only_what_could_become_a_secret() {
+    let mut stream = Secrets::new([("A", "s3cret-value")]).stream();
+    let mut out = Vec::new();
+    stream.push(b"ready\ns3cr", &mut out);
+    assert_eq!(out, b"ready\n");
+    stream.push(b"et-value s3", &mut out);
+    stream.finish(&mut out);
+    assert_eq!(out, b"ready\n[masked:A] s3");
+}
+
+#[test]
+fn only_markers_that_could_stand_for_a_value_are_found() {
+    let secrets = Secrets::new([("DB_URL", "s3cret-value")]);
+    assert_eq!(
+        secrets.marker_in("a=[masked:DB_URL]\n"),
+        Some("[masked:DB_URL]")
+    );
+    assert_eq!(
+        secrets.marker_in("[masked:[masked:OLD_TOKEN]"),
+        Some("[masked:OLD_TOKEN]")
+    );
+    assert_eq!(
+        secrets.marker_in("shown as [masked:NAME], or [masked:"),
+        None
+    );
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_stream_is_masked_as_the_whole_is_however_it_is_split(
+        values in prop::collection::vec("(a1){2,4}[a1]{4}", 1..4),
+        pieces in prop::collection::vec("[a1]{0,3}(a1){0,4}", 0..12),
+    ) {
+        let secrets = Secrets::new(values.iter().map(|value| ("K", value)));
+        let (mut stream, mut out) = (secrets.stream(), Vec::new());
+        pieces.iter().for_each(|piece| stream.push(piece.as_bytes(), &mut out));
+        stream.finish(&mut out);
+        let out = String::from_utf8(out).unwrap();
+        prop_assert!(!values.iter().any(|value| out.contains(value)));
+        let whole = pieces.concat();
+        prop_assert_eq!(out, secrets.mask(&whole));
+    }
+}

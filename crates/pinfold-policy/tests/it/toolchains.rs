@@ -1,0 +1,169 @@
+//! What commands get from outside the roots.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use pinfold_policy::{PathPolicy, Provision, Rule};
+use pinfold_testkit::{World, write};
+
+use crate::{chmod, link, policy};
+
+fn with_path(world: &World, folders: &[PathBuf]) -> Arc<PathPolicy> {
+    let path = std::env::join_paths(folders).unwrap();
+    policy(world, |options| options.variables.set("PATH", path))
+}
+
+#[test]
+fn toolchains_and_caches_are_provided_without_the_rest_of_the_home_folder() {
+    let world = World::new();
+    let expected = [
+        (".cargo/bin/cargo", Rule::Toolchain),
+        (".cargo/config.toml", Rule::Toolchain),
+        (".cargo/credentials.toml", Rule::Credentials),
+        (".cargo/registry/cache/x", Rule::Cache),
+        (".cache/pip/x", Rule::Cache),
+        (".cache/thumbnails/x", Rule::NoRoot),
+        (".local/bin/tool", Rule::Toolchain),
+        (".local/lib/python3/x", Rule::Toolchain),
+        (".local/share/notes/x", Rule::NoRoot),
+        (".local/share/uv/python/x", Rule::Toolchain),
+        (".npm/_cacache/x", Rule::Cache),
+        (".npm/_logs/x", Rule::NoRoot),
+        (".nvm/versions/node/v20/bin/node", Rule::Toolchain),
+        (".pyenv/versions/3/bin/python", Rule::Toolchain),
+        (".rustup/toolchains/x", Rule::Toolchain),
+        ("bin/script", Rule::Toolchain),
+        ("go/pkg/mod/x", Rule::Cache),
+        ("go/src/private/x", Rule::NoRoot),
+        ("lib/books/x", Rule::NoRoot),
+        ("project/bin/x", Rule::Toolchain),
+        ("project/notes", Rule::NoRoot),
+        ("sdk/go1/pkg/tool/x", Rule::Toolchain),
+        ("sdk/go1/src/x", Rule::Toolchain),
+    ];
+    for (name, _) in expected {
+        write(world.home.join(name), "");
+    }
+    write(world.home.join("sdk/go1/bin/go"), "");
+    let path = [
+        ".cargo/bin",
+        ".local/bin",
+        "bin",
+        "project/bin",
+        "sdk/go1/bin",
+    ];
+    let policy = with_path(&world, &path.map(|folder| world.home.join(folder)));
+    for (name, rule) in expected {
+        let path = world.home.join(name);
+        assert_eq!(policy.judge_for_commands(&path).rule, rule, "{name}");
+        assert!(!policy.judge(&path).access.can_read(), "{name}");
+    }
+}
+
+#[test]
+fn no_path_entry_or_variable_exposes_a_broad_folder() {
+    let world = World::new();
+    write(world.home.join("pyvenv.cfg"), "");
+    write(world.home.join("bin/x"), "");
+    write(world.home.join(".local/share/x"), "");
+    link(&world.home, world.outside.join("bin"));
+    let path = [
+        world.home.clone(),
+        world.home.join("bin"),
+        world.home.join("bin/.."),
+        world.home.join(".local"),
+        world.outside.join("bin"),
+        world.root.clone(),
+        "/".into(),
+        "/tmp".into(),
+        "/proc".into(),
+        ".".into(),
+    ];
+    let policy = policy(&world, |options| {
+        options
+            .variables
+            .set("PATH", std::env::join_paths(path).unwrap());
+        options.variables.set("JAVA_HOME", &world.home);
+    });
+    let extra = policy
+        .provided()
+        .iter()
+        .filter(|p| matches!(p.kind, Provision::Toolchain | Provision::Cache));
+    assert_eq!(
+        extra.map(|p| &p.path).collect::<Vec<_>>(),
+        [&world.home.join("bin")]
+    );
+}
+
+#[test]
+fn a_link_in_the_workspace_provides_nothing() {
+    let world = World::new();
+    let canary = world.outside.join("canary");
+    link(&world.outside, world.workspace.join("bin"));
+    link(&world.outside, world.home.join("bin"));
+    let reads = |folder: PathBuf| {
+        with_path(&world, &[folder])
+            .judge_for_commands(&canary)
+            .access
+            .can_read()
+    };
+    assert!(!reads(world.workspace.join("bin")));
+    assert!(reads(world.home.join("bin")));
+}
+
+#[test]
+fn a_linked_program_is_provided_with_the_links_that_lead_to_it() {
+    let world = World::new();
+    chmod(write(world.home.join("apps/tool-1/tool"), ""), 0o755);
+    write(world.home.join("apps/tool-1/data"), "");
+    link("tool-1", world.home.join("apps/current"));
+    link(
+        "../../apps/current/tool",
+        world.home.join(".local/bin/tool"),
+    );
+    link(
+        "../../apps/current/data",
+        world.home.join(".local/bin/data"),
+    );
+    let policy = with_path(&world, &[world.home.join(".local/bin")]);
+    let in_apps = policy
+        .provided()
+        .iter()
+        .filter(|p| p.path.starts_with(world.home.join("apps")));
+    let kinds: Vec<_> = in_apps.map(|provided| provided.kind.clone()).collect();
+    assert_eq!(
+        kinds,
+        [Provision::Link("tool-1".into()), Provision::Toolchain]
+    );
+}
+
+#[test]
+fn a_tools_settings_are_withheld_when_they_hold_a_token() {
+    for (content, rule) in [
+        (
+            "[source.mirror]\nregistry = \"sparse+https://example.test/\"",
+            Rule::Toolchain,
+        ),
+        (
+            "[registry]\nglobal-credential-providers = [\"cargo:token\"]",
+            Rule::Toolchain,
+        ),
+        ("[registry]\ntoken=\"abc\"", Rule::Credentials),
+        (
+            "registries = { a = { token = \"abc\" } }",
+            Rule::Credentials,
+        ),
+        (
+            "[http]\nproxy = \"http://me:pw@example.test\"",
+            Rule::Credentials,
+        ),
+    ] {
+        let world = World::new();
+        let config = write(world.home.join(".cargo/config.toml"), content);
+        assert_eq!(
+            policy(&world, |_| {}).judge_for_commands(&config).rule,
+            rule,
+            "{content}"
+        );
+    }
+}
