@@ -133,6 +133,11 @@ impl ToolError {
         Value::Object(object)
     }
 
+    pub(crate) fn prefixed(mut self, label: &str) -> Self {
+        self.message = format!("{label}: {}", self.message);
+        self
+    }
+
     /// Rewrites the message and every text field, to mask or shorten them.
     #[doc(hidden)]
     #[must_use]

@@ -1,6 +1,125 @@
-//! Pinfold's eight file tools.
+//! Pinfold's eight file tools. Every call blocks, and obeys one [`Paths`] policy.
+//!
+//! The tools run in the host's process while commands change the same tree, so a path is never
+//! checked and then opened as it was given. It is resolved to a name with no symlink in it, that
+//! name is judged, and that name is opened through [`Dir`], which follows no symlink. A swap in
+//! between makes the call fail; it cannot redirect it.
 
 pub mod args;
+mod dir;
+mod edit;
 mod error;
+mod list;
+mod page;
+mod patch;
+mod reach;
+mod read;
+mod resolve;
+mod search;
+mod text;
+pub mod walk;
+mod write;
 
+use std::fmt;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use pinfold_policy::{Paths, Secrets};
+
+pub use dir::{Dir, Staged};
 pub use error::{ErrorCode, ToolError};
+pub use write::{Change, CommitError, unified_diff};
+
+type Result<T, E = ToolError> = std::result::Result<T, E>;
+
+/// The file tools under one policy. Cheap to clone.
+///
+/// Each call uses the policy as it stands: call [`Paths::refresh`] first.
+#[derive(Clone)]
+pub struct Files {
+    paths: Paths,
+    limits: Limits,
+    secrets: Secrets,
+    view: Option<Arc<dyn CommandView>>,
+}
+
+impl Files {
+    /// Tools that reach what `paths` allows.
+    pub fn new(paths: Paths, limits: Limits) -> Self {
+        Self {
+            paths,
+            limits,
+            secrets: Secrets::default(),
+            view: None,
+        }
+    }
+
+    /// Masks these values in lines before they are cut, and refuses to write their markers.
+    #[must_use]
+    pub fn with_secrets(mut self, secrets: Secrets) -> Self {
+        self.secrets = secrets;
+        self
+    }
+
+    /// Lets the reading tools see what `view` offers.
+    #[must_use]
+    pub fn with_view(mut self, view: Arc<dyn CommandView>) -> Self {
+        self.view = Some(view);
+        self
+    }
+}
+
+impl fmt::Debug for Files {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Files")
+            .field("limits", &self.limits)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Sizes that the tools keep to.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// Most rows in a result. The notices after them, two lines at most, are not counted.
+    pub max_output_lines: usize,
+    /// Most bytes in a result, notices included.
+    pub max_output_bytes: usize,
+    /// The largest file to write, edit, show as an image or search across lines.
+    pub max_file_bytes: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            max_output_lines: 2000,
+            max_output_bytes: 50_000,
+            max_file_bytes: 20_000_000,
+        }
+    }
+}
+
+/// What a reading tool returns.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Output {
+    /// Text, already within the [`Limits`].
+    Text(String),
+    /// A picture.
+    Image {
+        /// For example `image/png`.
+        media_type: &'static str,
+        /// The file's bytes.
+        data: Vec<u8>,
+    },
+}
+
+/// Folders outside the roots that commands see and the tools may read: `/tmp` and package caches.
+pub trait CommandView: Send + Sync {
+    /// If such a folder holds `path`: its name as commands know it, and a handle on it.
+    fn open(&self, path: &Path) -> Option<(PathBuf, OwnedFd)>;
+
+    /// Creates the session's `$TMPDIR` and makes it a root, if that has not happened yet.
+    fn tmpdir(&self) -> Option<PathBuf> {
+        None
+    }
+}

@@ -1,0 +1,386 @@
+//! A handle on a folder, through which no symlink is ever followed.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Component, Path, PathBuf};
+
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, Stat};
+use rustix::io::Errno;
+
+const ALWAYS: OFlags = OFlags::NOFOLLOW.union(OFlags::CLOEXEC);
+/// `NONBLOCK`, because opening a FIFO would otherwise wait for its other end.
+const FILE: OFlags = OFlags::NONBLOCK.union(OFlags::NOCTTY);
+
+/// Enough to pass through a folder that cannot be listed, where the system has such a mode.
+#[cfg(target_os = "linux")]
+const PASS: OFlags = OFlags::PATH.union(OFlags::DIRECTORY);
+#[cfg(not(target_os = "linux"))]
+const PASS: OFlags = OFlags::DIRECTORY;
+
+/// An open folder. Its methods take relative paths, and fail on `..` or on a symlink anywhere in
+/// them, so they cannot leave it.
+#[derive(Debug)]
+pub struct Dir(OwnedFd);
+
+impl Dir {
+    /// Opens an absolute path that has no symlink in it.
+    pub fn open(resolved: impl AsRef<Path>) -> io::Result<Self> {
+        let relative = resolved.as_ref().strip_prefix("/");
+        Self::top()?.dir(relative.map_err(|_| Errno::INVAL)?)
+    }
+
+    pub(crate) fn top() -> io::Result<Self> {
+        Ok(Self(rustix::fs::open("/", PASS | ALWAYS, Mode::empty())?))
+    }
+
+    /// Opens a folder beneath this one. The empty path opens this one again.
+    pub fn dir(&self, path: impl AsRef<Path>) -> io::Result<Self> {
+        self.beneath(path.as_ref(), OFlags::DIRECTORY, 0).map(Self)
+    }
+
+    /// Opens a folder, creating it and those above it with `mode` where they are missing.
+    pub fn create_dirs(&self, path: impl AsRef<Path>, mode: u32) -> io::Result<Self> {
+        let mut folder = Self(self.0.try_clone()?);
+        for name in names(path.as_ref())? {
+            match rustix::fs::mkdirat(&folder, name, to_mode(mode)) {
+                Ok(()) | Err(Errno::EXIST) => {}
+                Err(error) => return Err(error.into()),
+            }
+            folder = Self(folder.beneath(name.as_ref(), PASS, 0)?);
+        }
+        folder.dir("")
+    }
+
+    /// Opens a regular file for reading.
+    pub fn read(&self, path: impl AsRef<Path>) -> io::Result<File> {
+        self.regular(path.as_ref(), OFlags::RDONLY, 0)
+    }
+
+    /// Opens a regular file for reading and appending, and creates it if it is missing.
+    pub fn append(&self, path: impl AsRef<Path>, mode: u32) -> io::Result<File> {
+        let flags = OFlags::RDWR | OFlags::APPEND | OFlags::CREATE;
+        self.regular(path.as_ref(), flags, mode)
+    }
+
+    /// Creates a file that must not exist yet.
+    pub fn create_new(&self, path: impl AsRef<Path>, mode: u32) -> io::Result<File> {
+        let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL;
+        self.beneath(path.as_ref(), flags, mode).map(File::from)
+    }
+
+    /// Creates or replaces a file, whole and durably.
+    pub fn write_atomic(&self, path: impl AsRef<Path>, bytes: &[u8], mode: u32) -> io::Result<()> {
+        let (folder, name) = self.split(path.as_ref(), OFlags::DIRECTORY)?;
+        let (staged, mut file) = Staged::file(&folder, mode)?;
+        file.write_all(bytes)?;
+        file.sync_all()?;
+        staged.replace(name)?;
+        folder.sync()
+    }
+
+    /// Removes a file, or a symlink itself.
+    pub fn remove_file(&self, path: impl AsRef<Path>) -> io::Result<()> {
+        let (folder, name) = self.split(path.as_ref(), PASS)?;
+        Ok(rustix::fs::unlinkat(folder, name, AtFlags::empty())?)
+    }
+
+    /// Removes an empty folder.
+    pub fn remove_dir(&self, path: impl AsRef<Path>) -> io::Result<()> {
+        let (folder, name) = self.split(path.as_ref(), PASS)?;
+        Ok(rustix::fs::unlinkat(folder, name, AtFlags::REMOVEDIR)?)
+    }
+
+    /// The status of a path; of a symlink itself, if it ends in one.
+    pub fn stat(&self, path: impl AsRef<Path>) -> io::Result<Stat> {
+        let path = path.as_ref();
+        let stat =
+            |folder, name: &OsStr| rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW);
+        Ok(if path.as_os_str().is_empty() {
+            rustix::fs::fstat(self)?
+        } else if is_one_name(path) {
+            stat(self, path.as_os_str())?
+        } else {
+            let (folder, name) = self.split(path, PASS)?;
+            stat(&folder, name)?
+        })
+    }
+
+    /// Where a symlink points.
+    pub fn read_link(&self, path: impl AsRef<Path>) -> io::Result<PathBuf> {
+        let (folder, name) = self.split(path.as_ref(), PASS)?;
+        let target = rustix::fs::readlinkat(folder, name, Vec::new())?;
+        Ok(OsString::from_vec(target.into_bytes()).into())
+    }
+
+    /// The names in this folder, in no order.
+    pub fn entries(&self) -> io::Result<Vec<OsString>> {
+        let mut names = Vec::new();
+        self.dir("")?.list(|name, _| names.push(name.to_owned()))?;
+        Ok(names)
+    }
+
+    /// Makes the names in this folder durable.
+    pub fn sync(&self) -> io::Result<()> {
+        match rustix::fs::fsync(self) {
+            // Some file systems have nothing to flush for a folder, and say so this way.
+            Ok(()) | Err(Errno::INVAL | Errno::NOTSUP) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Opens what a listing called a regular file, without the cost of asking again. Read it with
+    /// `read_at`, which fails on a FIFO that has taken its place.
+    pub(crate) fn read_listed(&self, name: &OsStr) -> io::Result<File> {
+        self.beneath(name.as_ref(), FILE, 0).map(File::from)
+    }
+
+    /// Reports each entry once. It uses up this handle's position, so call it on a fresh one.
+    pub(crate) fn list(&mut self, mut each: impl FnMut(&OsStr, FileType)) -> io::Result<()> {
+        #[cfg(target_os = "linux")]
+        let mut buffer = [std::mem::MaybeUninit::uninit(); 32 * 1024];
+        #[cfg(target_os = "linux")]
+        let mut entries = rustix::fs::RawDir::new(&self.0, &mut buffer);
+        #[cfg(not(target_os = "linux"))]
+        let mut entries = rustix::fs::Dir::read_from(&self.0)?;
+
+        #[allow(clippy::while_let_on_iterator, reason = "RawDir is no iterator")]
+        while let Some(entry) = entries.next() {
+            let entry = entry?;
+            let name = OsStr::from_bytes(entry.file_name().to_bytes());
+            match entry.file_type() {
+                _ if name == "." || name == ".." => {}
+                FileType::Unknown => self
+                    .stat(name)
+                    .iter()
+                    .for_each(|stat| each(name, kind(stat))),
+                known => each(name, known),
+            }
+        }
+        Ok(())
+    }
+
+    fn regular(&self, path: &Path, flags: OFlags, mode: u32) -> io::Result<File> {
+        let file = File::from(self.beneath(path, flags | FILE, mode)?);
+        if !file.metadata()?.is_file() {
+            let kind = io::ErrorKind::InvalidInput;
+            return Err(io::Error::new(kind, "not a regular file"));
+        }
+        Ok(file)
+    }
+
+    fn split<'p>(&self, path: &'p Path, flags: OFlags) -> io::Result<(Self, &'p OsStr)> {
+        let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
+        Ok((Self(self.beneath(parent, flags, 0)?), name))
+    }
+
+    fn beneath(&self, path: &Path, flags: OFlags, mode: u32) -> io::Result<OwnedFd> {
+        let (flags, mode) = (flags | ALWAYS, to_mode(mode));
+        if is_one_name(path) {
+            return Ok(rustix::fs::openat(self, path, flags, mode)?);
+        }
+        let names = names(path)?;
+        #[cfg(target_os = "linux")]
+        if names.len() > 1 {
+            use rustix::fs::ResolveFlags;
+            let resolve = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS;
+            match rustix::fs::openat2(self, path, flags, mode, resolve) {
+                // An old kernel, or a container's filter that is older than the call.
+                Err(Errno::NOSYS | Errno::PERM) => {}
+                opened => return Ok(opened?),
+            }
+        }
+        self.step_by_step(&names, flags, mode)
+    }
+
+    /// What `openat2` does, by one `openat` for each name.
+    fn step_by_step(&self, names: &[&OsStr], flags: OFlags, mode: Mode) -> io::Result<OwnedFd> {
+        let Some((last, above)) = names.split_last() else {
+            return Ok(rustix::fs::openat(self, ".", flags, mode)?);
+        };
+        let mut folder = None::<OwnedFd>;
+        for name in above {
+            let from = folder.as_ref().unwrap_or(&self.0);
+            folder = Some(rustix::fs::openat(
+                from,
+                *name,
+                PASS | ALWAYS,
+                Mode::empty(),
+            )?);
+        }
+        let from = folder.as_ref().unwrap_or(&self.0);
+        Ok(rustix::fs::openat(from, *last, flags, mode)?)
+    }
+}
+
+impl From<OwnedFd> for Dir {
+    fn from(folder: OwnedFd) -> Self {
+        Self(folder)
+    }
+}
+
+impl AsFd for Dir {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+/// Something under a temporary name, waiting for its real one. Dropping it removes it.
+#[derive(Debug)]
+pub struct Staged<'d> {
+    folder: &'d Dir,
+    name: Option<String>,
+}
+
+impl<'d> Staged<'d> {
+    /// How every temporary name starts.
+    pub const PREFIX: &'static str = ".pinfold-tmp-";
+
+    /// A new, empty file in `folder`.
+    pub fn file(folder: &'d Dir, mode: u32) -> io::Result<(Self, File)> {
+        Self::make(folder, |name| folder.create_new(name, mode))
+    }
+
+    /// A new symlink in `folder`.
+    pub fn symlink(folder: &'d Dir, target: &Path) -> io::Result<Self> {
+        Ok(Self::make(folder, |name| {
+            Ok(rustix::fs::symlinkat(target, folder, name)?)
+        })?
+        .0)
+    }
+
+    /// A second name for the file `name`.
+    pub(crate) fn link(folder: &'d Dir, name: &OsStr) -> io::Result<Self> {
+        let link = |to: &str| {
+            Ok(rustix::fs::linkat(
+                folder,
+                name,
+                folder,
+                to,
+                AtFlags::empty(),
+            )?)
+        };
+        Ok(Self::make(folder, link)?.0)
+    }
+
+    /// The file `name`, moved out of the way.
+    pub(crate) fn aside(folder: &'d Dir, name: &OsStr) -> io::Result<Self> {
+        Ok(Self::make(folder, |to| {
+            Ok(rustix::fs::renameat(folder, name, folder, to)?)
+        })?
+        .0)
+    }
+
+    fn make<T>(folder: &'d Dir, make: impl FnOnce(&str) -> io::Result<T>) -> io::Result<(Self, T)> {
+        let name = format!("{}{:016x}", Self::PREFIX, RandomState::new().hash_one(()));
+        let made = make(&name)?;
+        let name = Some(name);
+        Ok((Self { folder, name }, made))
+    }
+
+    /// Takes the place of `name` in the same folder, or of nothing.
+    pub fn replace(mut self, name: impl AsRef<OsStr>) -> io::Result<()> {
+        self.rename(name.as_ref())
+    }
+
+    /// Like [`Self::replace`], but on failure it stays, and the error names it.
+    pub(crate) fn restore(mut self, name: &OsStr) -> Result<(), String> {
+        self.rename(name)
+            .map_err(|_| self.name.take().unwrap_or_default())
+    }
+
+    /// Takes the name `name`, which must be free.
+    pub(crate) fn create(mut self, name: &OsStr) -> io::Result<()> {
+        let (folder, from) = (self.folder, self.name.as_deref().unwrap_or_default());
+        let flags = rustix::fs::RenameFlags::NOREPLACE;
+        match rustix::fs::renameat_with(folder, from, folder, name, flags) {
+            Ok(()) => self.name = None,
+            // The file system lacks the flag.
+            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => match folder.stat(name) {
+                Ok(_) => return Err(Errno::EXIST.into()),
+                Err(_) => self.rename(name)?,
+            },
+            Err(error) => return Err(error.into()),
+        }
+        Ok(())
+    }
+
+    fn rename(&mut self, to: &OsStr) -> io::Result<()> {
+        let from = self.name.as_deref().filter(|_| is_one_name(to.as_ref()));
+        rustix::fs::renameat(self.folder, from.ok_or(Errno::INVAL)?, self.folder, to)?;
+        self.name = None;
+        Ok(())
+    }
+}
+
+impl Drop for Staged<'_> {
+    fn drop(&mut self) {
+        if let Some(name) = &self.name {
+            let _ = rustix::fs::unlinkat(self.folder, name, AtFlags::empty());
+        }
+    }
+}
+
+pub(crate) fn kind(stat: &Stat) -> FileType {
+    FileType::from_raw_mode(stat.st_mode)
+}
+
+pub(crate) fn same_file(a: &Stat, b: &Stat) -> bool {
+    (a.st_dev, a.st_ino) == (b.st_dev, b.st_ino)
+}
+
+fn to_mode(bits: u32) -> Mode {
+    Mode::from_raw_mode(bits as rustix::fs::RawMode)
+}
+
+fn is_one_name(path: &Path) -> bool {
+    let bytes = path.as_os_str().as_bytes();
+    !matches!(bytes, b"" | b"..") && !bytes.contains(&b'/')
+}
+
+fn names(path: &Path) -> io::Result<Vec<&OsStr>> {
+    path.components()
+        .filter(|component| *component != Component::CurDir)
+        .map(|component| match component {
+            Component::Normal(name) => Ok(name),
+            _ => Err(Errno::INVAL.into()),
+        })
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use pinfold_testkit::World;
+
+    use super::*;
+
+    #[test]
+    fn the_stepwise_walk_opens_and_refuses_what_the_kernel_does() {
+        let world = World::new();
+        world.write("a/b/file", "inside");
+        symlink(&world.outside, world.workspace.join("a/out")).unwrap();
+        symlink("b", world.workspace.join("a/in")).unwrap();
+        symlink("file", world.workspace.join("a/b/link")).unwrap();
+        let dir = Dir::open(&world.workspace).unwrap();
+
+        for (path, opens) in [
+            ("a/b/file", true),
+            ("./a//b/file", true),
+            ("a/out/canary", false),
+            ("a/in/file", false),
+            ("a/b/link", false),
+            ("a/../../outside/canary", false),
+        ] {
+            assert!(File::open(world.workspace.join(path)).is_ok(), "{path}");
+            let stepwise = names(path.as_ref())
+                .and_then(|names| dir.step_by_step(&names, FILE | ALWAYS, Mode::empty()));
+            assert_eq!(stepwise.is_ok(), opens, "{path}");
+            assert_eq!(dir.read(path).is_ok(), opens, "{path}");
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! `list_dir`.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use pinfold_policy::Access;
+use rustix::fs::FileType;
+
+use crate::args::ListDir;
+use crate::page::{Least, Page};
+use crate::reach::{Need, cancelled, printable};
+use crate::{ErrorCode, Files, Output, Result};
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Row {
+    Folder(String),
+    File(String, i64),
+}
+
+impl Files {
+    /// Lists one folder. A symlink is listed as its target, where the policy lets that be seen.
+    pub fn list_dir(&self, args: &ListDir, cancel: &AtomicBool) -> Result<Output> {
+        let path = args.path.as_deref().unwrap_or_default();
+        let reach = self.reach(path);
+        let place = reach.place(path, Need::Read)?;
+        let folder = place.open_dir()?;
+        let row = |name: &Path, kind| {
+            let path = place.path.join(name);
+            if reach.policy.access(&path, kind == FileType::Directory) == Access::Hidden {
+                return None;
+            }
+            let target = match (kind == FileType::Symlink).then(|| reach.place(&path, Need::Read)) {
+                Some(Err(error)) if error.code() == ErrorCode::Denied => return None,
+                Some(Ok(target)) => target.stat,
+                _ => None,
+            };
+            if target.as_ref().map_or(kind, crate::dir::kind) == FileType::Directory {
+                return Some(Row::Folder(printable(name)));
+            }
+            let stat = target.or_else(|| folder.stat(name).ok());
+            Some(Row::File(
+                printable(name),
+                stat.map_or(0, |stat| stat.st_size),
+            ))
+        };
+
+        let mut rows = Least::new(self.limits.max_output_lines.max(1));
+        let mut total = 0;
+        let listed = place.open_dir()?.list(|name, kind| {
+            if !cancel.load(Ordering::Relaxed)
+                && let Some(row) = row(name.as_ref(), kind)
+            {
+                rows.push(row);
+                total += 1;
+            }
+        });
+        listed.map_err(|error| place.io_error(&error))?;
+        if cancel.load(Ordering::Relaxed) {
+            return Err(cancelled());
+        }
+        if total == 0 {
+            return Ok(Output::Text("(empty directory)".into()));
+        }
+
+        let mut page = Page::new(self.limits);
+        rows.into_sorted().into_iter().all(|row| match row {
+            Row::Folder(name) => page.push(&format!("{name}/")),
+            Row::File(name, size) => page.push(&format!("{name}\t{size}")),
+        });
+        Ok(Output::Text(page.finish(|shown| {
+            Vec::from_iter((shown < total).then(|| {
+                format!(
+                    "[... truncated: {shown} of {total} entries shown; use glob for the rest ...]"
+                )
+            }))
+        })))
+    }
+}

@@ -1,0 +1,245 @@
+//! `apply_patch`.
+
+mod envelope;
+mod hunks;
+mod names;
+mod syntax;
+mod unified;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use self::syntax::{Action, Cursor, FilePatch, Hunk, Side};
+use crate::args::ApplyPatch;
+use crate::edit::nearest;
+use crate::page::Page;
+use crate::reach::{Need, Place, Reach};
+use crate::text::Document;
+use crate::write::Step;
+use crate::{Change, ErrorCode, Files, Result, ToolError};
+
+/// Every file is in memory, and open, until the patch is committed.
+const MOST_FILES: usize = 1000;
+
+impl Files {
+    pub(crate) fn prepare_patch(&self, args: &ApplyPatch) -> Result<Change> {
+        let mut cursor = Cursor::new(&args.patch);
+        let patches = match envelope::opens(&mut cursor) {
+            true => envelope::parse(&mut cursor)?,
+            false => unified::parse(&mut cursor)?,
+        };
+        if patches.is_empty() {
+            return Err(ToolError::invalid_input(
+                "The patch has no hunks. Send a unified diff, with ---, +++ and @@ lines, or the \
+                 *** Begin Patch form.",
+            ));
+        }
+        if patches.len() > MOST_FILES {
+            let message = format!("The patch has more than {MOST_FILES} files. Split it.");
+            return Err(ToolError::invalid_input(message));
+        }
+
+        let reach = self.reach(&args.patch);
+        let mut plan = Plan {
+            files: self,
+            reach,
+            steps: Vec::new(),
+            seen: BTreeSet::new(),
+        };
+        let rows = patches
+            .iter()
+            .map(|patch| plan.add(patch))
+            .collect::<Result<Vec<_>>>()?;
+        let mut page = Page::new(self.limits);
+        page.push("Applied patch:");
+        rows.iter().all(|row| page.push(&format!("  {row}")));
+        let summary = page.finish(|shown| {
+            let more = rows.len() + 1 - shown;
+            Vec::from_iter(
+                (more > 0).then(|| format!("[... truncated: {more} more files were patched ...]")),
+            )
+        });
+        Ok(Change::new(plan.steps, summary))
+    }
+}
+
+struct Plan<'f> {
+    files: &'f Files,
+    reach: Reach<'f>,
+    steps: Vec<Step>,
+    seen: BTreeSet<PathBuf>,
+}
+
+impl Plan<'_> {
+    /// Adds one file's steps, and returns its row of the result.
+    fn add(&mut self, patch: &FilePatch<'_>) -> Result<String> {
+        let (files, hunks) = (self.files, &patch.hunks[..]);
+        let count = |side| {
+            hunks
+                .iter()
+                .flat_map(|hunk| &hunk.lines)
+                .filter(|line| line.side == side)
+                .count()
+        };
+        let counts = format!("(+{} -{})", count(Side::New), count(Side::Old));
+        let (place, before, after, row) = match &patch.action {
+            Action::Modify(names) => {
+                let exists = |name: &&PathBuf| {
+                    self.reach
+                        .place(name, Need::Write)
+                        .is_ok_and(|place| place.stat.is_some())
+                };
+                let name = names.iter().find(exists).or(names.first());
+                let place = self.claim(name.map_or(Path::new(""), |name| name))?;
+                if hunks.is_empty() && patch.executable.is_none() {
+                    return Err(place.error(
+                        ErrorCode::InvalidInput,
+                        "has no hunks in the patch. Add some, or leave it out.",
+                    ));
+                }
+                let before = files.original(&place)?;
+                let after = self.patched(&place, before.bytes.clone(), hunks)?;
+                let row = format!("M {} {counts}", place.name);
+                (place, Some(before), Some(after), row)
+            }
+            Action::Create(path) => {
+                let place = self.claim_free(path)?;
+                let after = self.patched(&place, Vec::new(), hunks)?;
+                let row = format!("A {} {counts}", place.name);
+                (place, None, Some(after), row)
+            }
+            Action::Copy { from, to } => {
+                let (from, place) = (self.reach.place(from, Need::Read)?, self.claim_free(to)?);
+                let after = self.patched(&from, files.original(&from)?.bytes, hunks)?;
+                let row = format!("A {} {counts}", place.name);
+                (place, None, Some(after), row)
+            }
+            Action::Delete {
+                path,
+                quotes_content,
+            } => {
+                let place = self.claim_to_remove(path)?;
+                let before = files.original(&place)?;
+                if *quotes_content
+                    && !is_empty(self.patched(&place, before.bytes.clone(), hunks)?)
+                {
+                    let complaint = "would be deleted with content that the patch does not remove. Quote all of its lines.";
+                    return Err(place.error(ErrorCode::InvalidInput, complaint));
+                }
+                let lines = Document::new(before.bytes.clone()).map_or(0, |text| text.line_count());
+                let row = format!("D {} (+0 -{lines})", place.name);
+                (place, Some(before), None, row)
+            }
+            Action::Rename { from, to } => {
+                let (from, place) = (self.claim_to_remove(from)?, self.claim_free(to)?);
+                let before = files.original(&from)?;
+                let after = self.patched(&from, before.bytes.clone(), hunks)?;
+                self.steps
+                    .push(files.step(&self.reach, &from, Some(before), None)?);
+                let row = format!("R {} -> {}", from.name, place.name);
+                (place, None, Some(after), row)
+            }
+        };
+        let is_rename = matches!(patch.action, Action::Rename { .. });
+        self.steps.push(Step {
+            executable: patch.executable,
+            source: is_rename.then(|| self.steps.len() - 1),
+            ..files.step(&self.reach, &place, before, after)?
+        });
+        Ok(row)
+    }
+
+    fn claim(&mut self, path: &Path) -> Result<Place> {
+        if path.as_os_str().is_empty() {
+            return Err(ToolError::invalid_input(
+                "The patch has a file with no name.",
+            ));
+        }
+        let place = self.reach.place(path, Need::Write)?;
+        let beneath = self.seen.range(place.path.clone()..).next();
+        if self.seen.contains(&place.path) {
+            return Err(place.error(
+                ErrorCode::InvalidInput,
+                "is in the patch twice. Put all its hunks under one header.",
+            ));
+        }
+        if beneath.is_some_and(|other| other.starts_with(&place.path))
+            || place
+                .path
+                .ancestors()
+                .any(|above| self.seen.contains(above))
+        {
+            return Err(place.error(
+                ErrorCode::InvalidInput,
+                "needs one name to be both a file and a folder. Split the patch.",
+            ));
+        }
+        self.seen.insert(place.path.clone());
+        Ok(place)
+    }
+
+    fn claim_free(&mut self, path: &Path) -> Result<Place> {
+        let place = self.claim(path)?;
+        if place.stat.is_some() {
+            return Err(place.error(
+                ErrorCode::InvalidInput,
+                "already exists. Change it, or delete it first.",
+            ));
+        }
+        Ok(place)
+    }
+
+    /// Going through a link here would remove its target and leave the link dangling.
+    fn claim_to_remove(&mut self, path: &Path) -> Result<Place> {
+        let place = self.claim(path)?;
+        if place.is_link {
+            return Err(place.error(
+                ErrorCode::InvalidInput,
+                "is a symlink. Delete or rename it with a command.",
+            ));
+        }
+        Ok(place)
+    }
+
+    fn patched(&self, place: &Place, bytes: Vec<u8>, hunks: &[Hunk<'_>]) -> Result<Vec<u8>> {
+        if hunks.is_empty() {
+            return Ok(bytes);
+        }
+        let mut added = hunks
+            .iter()
+            .flat_map(|hunk| &hunk.lines)
+            .filter(|line| line.side == Side::New);
+        added.try_for_each(|line| self.files.refuse_markers(line.text, place))?;
+        let document = Document::new(bytes).ok_or_else(|| place.binary())?;
+        let rewrite = hunks::apply(&document, hunks).map_err(|index| {
+            let hunk = &hunks[index];
+            let mut wanted: Vec<_> = hunk.old_lines().map(|line| line.text).collect();
+            let what = match hunk.anchors.is_empty() {
+                true => "its context and removed lines",
+                false => "its @@ lines, context and removed lines",
+            };
+            if wanted.is_empty() {
+                wanted.clone_from(&hunk.anchors);
+            }
+            let message = format!(
+                "Hunk {} does not apply to {}: {what} must be in the file exactly, and in no other \
+                 hunk. No file was changed.{}",
+                index + 1,
+                place.name,
+                nearest::describe(&document, &wanted, &self.files.secrets),
+            );
+            ToolError::new(ErrorCode::PatchFailed, message)
+                .with("file", &*place.name)
+                .with("hunk", index + 1)
+        })?;
+        Ok(self
+            .files
+            .rewritten(&document, &rewrite, place)?
+            .into_bytes())
+    }
+}
+
+/// A byte order mark is not content.
+fn is_empty(bytes: Vec<u8>) -> bool {
+    Document::new(bytes).is_some_and(|document| document.text().is_empty())
+}

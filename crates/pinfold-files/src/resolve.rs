@@ -1,0 +1,153 @@
+//! Turns a path into the one name, free of symlinks, that the disk has for it.
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use pinfold_policy::{Access, PathPolicy};
+use rustix::fs::{FileType, Stat};
+use rustix::io::Errno;
+use unicode_normalization::UnicodeNormalization;
+
+use crate::dir::{Dir, kind, same_file};
+
+/// The kernel's own limit.
+const MOST_LINKS: usize = 40;
+
+/// A tree in which paths are resolved: the host's, or a folder as commands see it.
+pub(crate) struct Tree {
+    pub(crate) dir: Dir,
+    /// The absolute name of `dir`.
+    pub(crate) top: PathBuf,
+}
+
+pub(crate) struct Resolved {
+    pub(crate) path: PathBuf,
+    pub(crate) end: End,
+    /// Whether the last name that was asked for is a symlink.
+    pub(crate) is_link: bool,
+}
+
+pub(crate) enum End {
+    Found(Stat),
+    Missing,
+    Failed(io::Error),
+    /// The path leads out of the tree, and is not resolved beyond that point.
+    Left,
+}
+
+impl Tree {
+    pub(crate) fn host() -> io::Result<Self> {
+        let (dir, top) = (Dir::top()?, "/".into());
+        Ok(Self { dir, top })
+    }
+
+    /// `path`, which lies in this tree, from its top.
+    pub(crate) fn relative<'p>(&self, path: &'p Path) -> &'p Path {
+        path.strip_prefix(&self.top).unwrap_or(path)
+    }
+
+    /// Resolves an absolute path. The last names need not exist.
+    pub(crate) fn resolve(&self, asked: &Path, policy: &PathPolicy) -> Resolved {
+        let mut pending: Vec<OsString> = asked.iter().rev().map(OsStr::to_owned).collect();
+        let mut path = PathBuf::new();
+        let (mut links, mut is_link) = (0, false);
+        let failure = loop {
+            let Some(name) = pending.pop() else {
+                break None;
+            };
+            if name == ".." {
+                path.pop();
+                continue;
+            }
+            if name != "." {
+                path.push(name);
+            }
+            if self.top.starts_with(&path) {
+                continue;
+            }
+            if !path.starts_with(&self.top) {
+                break None;
+            }
+            match self.look_up(&mut path) {
+                Ok(stat) if kind(&stat) == FileType::Symlink => {}
+                Err(error) if error.kind() != io::ErrorKind::NotFound => break Some(error),
+                _ => continue,
+            }
+            // Where a hidden link points is hidden too.
+            if policy.access(&path, false) == Access::Hidden {
+                break Some(Errno::ACCESS.into());
+            }
+            links += 1;
+            is_link |= pending.is_empty();
+            match self.dir.read_link(self.relative(&path)) {
+                Ok(_) if links > MOST_LINKS => break Some(Errno::LOOP.into()),
+                Ok(target) => pending.extend(target.iter().rev().map(OsStr::to_owned)),
+                Err(error) => break Some(error),
+            }
+            path.pop();
+        };
+        let end = match failure {
+            Some(error) => End::Failed(error),
+            None if !path.starts_with(&self.top) => {
+                path.extend(pending.iter().rev());
+                End::Left
+            }
+            None => match self.dir.stat(self.relative(&path)) {
+                Ok(stat) => End::Found(stat),
+                Err(error) if error.kind() == io::ErrorKind::NotFound => End::Missing,
+                Err(error) => End::Failed(error),
+            },
+        };
+        Resolved { path, end, is_link }
+    }
+
+    /// Finds the last name of `path`, and respells it as it is stored.
+    ///
+    /// The policy compares bytes, so on a disk that folds case `.ENV` must be judged as `.env`.
+    fn look_up(&self, path: &mut PathBuf) -> io::Result<Stat> {
+        let found = self.dir.stat(self.relative(path));
+        let name = path.file_name().unwrap_or_default();
+        let may_differ = !name.is_ascii() || found.as_ref().is_ok_and(|s| self.folds_case(path, s));
+        if may_differ && let Some(stored) = self.stored_name(path, found.as_ref().ok()) {
+            path.set_file_name(stored);
+            return self.dir.stat(self.relative(path));
+        }
+        found
+    }
+
+    fn folds_case(&self, path: &Path, found: &Stat) -> bool {
+        let name = path.file_name().unwrap_or_default().as_bytes();
+        let flip = |&byte: &u8| {
+            if byte.is_ascii_alphabetic() {
+                byte ^ 0x20
+            } else {
+                byte
+            }
+        };
+        let flipped = OsString::from_vec(name.iter().map(flip).collect());
+        let twin = self.dir.stat(self.relative(&path.with_file_name(&flipped)));
+        flipped.as_bytes() != name && twin.is_ok_and(|twin| same_file(&twin, found))
+    }
+
+    /// The other spelling under which the folder lists the last name of `path`, if it has one.
+    fn stored_name(&self, path: &Path, found: Option<&Stat>) -> Option<OsString> {
+        let asked = path.file_name()?;
+        let folder = self.dir.dir(self.relative(path.parent()?)).ok()?;
+        let names = folder.entries().ok()?;
+        if names.iter().any(|name| name == asked) {
+            return None;
+        }
+        // Lossy, so that a name that is not UTF-8 can be given as listings print it.
+        let composed = |name: &OsStr| name.to_string_lossy().nfc().collect::<String>();
+        let wanted = composed(asked);
+        let mut alike = names.into_iter().filter(|name| match found {
+            Some(found) => folder.stat(name).is_ok_and(|stat| same_file(&stat, found)),
+            None => composed(name) == wanted,
+        });
+        alike
+            .next()
+            .filter(|_| found.is_some() || alike.next().is_none())
+    }
+}

@@ -1,0 +1,126 @@
+//! `grep`, in two passes: count the matches in every file, then read again the few files that
+//! reach the page. Memory so follows the size of the page, not of the tree.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io;
+use std::sync::atomic::AtomicBool;
+
+use rustix::fs::FileType;
+
+use super::content::Content;
+use super::pattern::Pattern;
+use super::scan::{Regex, Scanner};
+use super::{Findings, Search};
+use crate::args::{Grep, OutputMode};
+use crate::page::Page;
+use crate::reach::{Need, Place, Reach};
+use crate::walk::Entry;
+use crate::{Files, Output, Result};
+
+/// A file's path, and its number of matches.
+pub(super) type Hit = (OsString, usize);
+
+impl Files {
+    /// Searches the contents of files.
+    pub fn grep(&self, args: &Grep, cancel: &AtomicBool) -> Result<Output> {
+        let regex = Regex::new(args, self.limits.max_file_bytes)?;
+        let path = args.path.as_deref().unwrap_or_default();
+        let reach = self.reach(path);
+        let start = reach.place(path, Need::Read)?;
+        let (mode, offset) = (args.output_mode.unwrap_or_default(), args.offset);
+        // As in other tools that models know, a limit of 0 is no limit.
+        let wanted = args
+            .head_limit
+            .filter(|&limit| limit > 0)
+            .unwrap_or(usize::MAX);
+        let wanted = wanted.min(self.limits.max_output_lines.max(1));
+        let window = offset..offset.saturating_add(wanted);
+
+        let findings = count(args, &regex, &reach, &start, window.end, cancel)?;
+        let (total, hits) = (findings.total, findings.first.into_sorted());
+        let mut page = Page::new(self.limits);
+        if total == 0 {
+            page.push("(no matches)");
+        } else if offset >= total {
+            page.push(&format!("(no results at offset {offset}; {total} total)"));
+        } else if mode == OutputMode::Content {
+            let scanner = regex.scanner(true, cancel);
+            Content::new(self, args, scanner, cancel)
+                .show(&reach, &start, &hits, window, &mut page)?;
+        } else {
+            hits.iter()
+                .skip(offset)
+                .all(|(path, count)| match reach.show(path.as_ref()) {
+                    path if mode == OutputMode::Count => page.push(&format!("{path}:{count}")),
+                    path => page.push(&path),
+                });
+        }
+        Ok(Output::Text(page.finish(|shown| {
+            let next = offset.saturating_add(shown);
+            let more = (next < total).then(|| {
+                format!(
+                    "[... showing {offset}..{next} of {total}; call again with offset={next} for \
+                     more ...]"
+                )
+            });
+            findings
+                .unread
+                .notice(&reach)
+                .into_iter()
+                .chain(more)
+                .collect()
+        })))
+    }
+}
+
+/// The first `keep` files that match, and the total in the unit that the mode pages by.
+fn count(
+    args: &Grep,
+    regex: &Regex,
+    reach: &Reach<'_>,
+    start: &Place,
+    keep: usize,
+    cancel: &AtomicBool,
+) -> Result<Findings<Hit>> {
+    let glob = args.glob.as_deref().filter(|glob| !glob.is_empty());
+    let pattern = glob.map(Pattern::filter).transpose()?;
+    let mode = args.output_mode.unwrap_or_default();
+    let examine = |scanner: &mut Scanner<'_>, file: &File, path: &std::path::Path| {
+        let mut matches = 0;
+        scanner.scan(file, |_| {
+            matches += 1;
+            mode != OutputMode::FilesWithMatches
+        })?;
+        let weight = if mode == OutputMode::Content {
+            matches
+        } else {
+            1
+        };
+        io::Result::Ok((matches > 0).then(|| ((path.into(), matches), weight)))
+    };
+
+    if start.kind() == Some(FileType::Directory) {
+        let search = Search {
+            policy: &reach.policy,
+            start,
+            pattern: pattern.as_ref(),
+            respect_gitignore: true,
+            cancel,
+        };
+        return search.run(keep, || {
+            let mut scanner = regex.scanner(false, cancel);
+            move |entry: &Entry<'_>| examine(&mut scanner, &entry.open()?, entry.path)
+        });
+    }
+    let mut findings = Findings::new(keep);
+    let found = examine(
+        &mut regex.scanner(false, cancel),
+        &start.open_file()?,
+        &start.path,
+    );
+    if let Some((hit, weight)) = found.map_err(|error| start.io_error(&error))? {
+        findings.add(hit, weight);
+    }
+    Ok(findings)
+}

@@ -1,0 +1,172 @@
+//! Finds a regular expression's matches in one file.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::RangeInclusive;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use grep_matcher::Matcher;
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkMatch};
+
+use crate::args::Grep;
+use crate::text::{Decoded, HEAD, Source, is_plain_utf8};
+use crate::{Result, ToolError};
+
+/// A file of up to this size is searched in one piece, where it was read.
+const WHOLE_FILE: usize = 4 * HEAD;
+
+const LONGEST_PATTERN: usize = 64 * 1024;
+const LARGEST_AUTOMATON: usize = 32 << 20;
+const LARGEST_CACHE: usize = 8 << 20;
+
+/// The first and last line of a match, from 1.
+pub(super) type Span = RangeInclusive<u64>;
+
+/// A compiled `grep` pattern.
+#[derive(Clone)]
+pub(super) struct Regex {
+    matcher: RegexMatcher,
+    multiline: bool,
+    /// The pattern asks about carriage returns, so `\n` cannot stand for CRLF.
+    keeps_returns: bool,
+    /// The most of a file to hold at once.
+    most_bytes: usize,
+}
+
+impl Regex {
+    pub(super) fn new(args: &Grep, most_bytes: u64) -> Result<Self> {
+        if args.pattern.len() > LONGEST_PATTERN {
+            let message = format!("The pattern is longer than {LONGEST_PATTERN} bytes.");
+            return Err(ToolError::invalid_input(message));
+        }
+        let matcher = RegexMatcherBuilder::new()
+            .case_insensitive(args.ignore_case)
+            .multi_line(true)
+            .dot_matches_new_line(args.multiline)
+            .crlf(true)
+            .line_terminator((!args.multiline).then_some(b'\n'))
+            .size_limit(LARGEST_AUTOMATON)
+            .dfa_size_limit(LARGEST_CACHE)
+            .build(&args.pattern)
+            .map_err(|error| {
+                let advice = match error.kind() {
+                    grep_regex::ErrorKind::NotAllowed(_) => "Set multiline to match across lines",
+                    _ => "Put a backslash before a character that is meant literally",
+                };
+                ToolError::invalid_input(format!("Invalid pattern: {error}. {advice}."))
+                    .with("pattern", &*args.pattern)
+            })?;
+        Ok(Self {
+            matcher,
+            multiline: args.multiline,
+            keeps_returns: args.pattern.contains('\r') || args.pattern.contains("\\r"),
+            most_bytes: usize::try_from(most_bytes)
+                .unwrap_or(usize::MAX)
+                .max(WHOLE_FILE),
+        })
+    }
+
+    /// One thread's means to scan. Without `line_numbers` it is faster, and spans mean nothing.
+    pub(super) fn scanner<'a>(&self, line_numbers: bool, cancel: &'a AtomicBool) -> Scanner<'a> {
+        Scanner {
+            regex: self.clone(),
+            searcher: SearcherBuilder::new()
+                .line_number(line_numbers)
+                .bom_sniffing(false)
+                .heap_limit(Some(self.most_bytes))
+                .build(),
+            buffer: vec![0; WHOLE_FILE],
+            cancel,
+        }
+    }
+}
+
+pub(super) struct Scanner<'a> {
+    regex: Regex,
+    searcher: Searcher,
+    buffer: Vec<u8>,
+    cancel: &'a AtomicBool,
+}
+
+impl Scanner<'_> {
+    /// Reports each match until `found` says false. A binary file has none.
+    pub(super) fn scan(&mut self, file: &File, found: impl FnMut(Span) -> bool) -> io::Result<()> {
+        let matcher = &self.regex.matcher;
+        let read = Source::new(file, self.cancel).fill(&mut self.buffer)?;
+        let start = &self.buffer[..read];
+        if read < WHOLE_FILE && is_plain_utf8(start) {
+            if !self.regex.multiline {
+                return self.searcher.search_slice(matcher, start, EachLine(found));
+            }
+            return self.across_lines(start.to_vec(), found);
+        }
+        let Some(text) = Decoded::open(Source::new(file, self.cancel))? else {
+            return Ok(());
+        };
+        let most = self.regex.most_bytes;
+        if !self.regex.multiline {
+            let searched = self.searcher.search_reader(matcher, text, EachLine(found));
+            return searched.map_err(|error| match error.raw_os_error() {
+                Some(_) => error,
+                None => io::Error::other(format!("a line is longer than {most} bytes")),
+            });
+        }
+        let mut whole = Vec::new();
+        if text
+            .take((most as u64).saturating_add(1))
+            .read_to_end(&mut whole)?
+            > most
+        {
+            return Err(io::Error::other(format!("multiline stops at {most} bytes")));
+        }
+        self.across_lines(whole, found)
+    }
+
+    /// Matches that share a line count as one.
+    fn across_lines(
+        &self,
+        mut text: Vec<u8>,
+        mut found: impl FnMut(Span) -> bool,
+    ) -> io::Result<()> {
+        if !self.regex.keeps_returns && memchr::memchr(b'\r', &text).is_some() {
+            text.dedup_by(|next, kept| {
+                let is_crlf = (*kept, *next) == (b'\r', b'\n');
+                *kept = if is_crlf { b'\n' } else { *kept };
+                is_crlf
+            });
+        }
+        let (mut counted, mut line) = (0, 1);
+        let mut line_at = |offset: usize| {
+            line += memchr::memchr_iter(b'\n', &text[counted..offset]).count() as u64;
+            counted = offset;
+            line
+        };
+        let mut open: Option<Span> = None;
+        let searched = self.regex.matcher.find_iter(&text, |hit| {
+            if hit.start() == text.len() && text.last().is_none_or(|&last| last == b'\n') {
+                return false;
+            }
+            let first = line_at(hit.start());
+            let last = line_at(hit.end().saturating_sub(1).max(hit.start()));
+            open = match open.take() {
+                Some(span) if *span.end() == first => Some(*span.start()..=last),
+                done => done.is_none_or(&mut found).then_some(first..=last),
+            };
+            open.is_some() && !self.cancel.load(Ordering::Relaxed)
+        });
+        open.map(found);
+        searched.map_err(io::Error::from)
+    }
+}
+
+struct EachLine<F>(F);
+
+impl<F: FnMut(Span) -> bool> Sink for EachLine<F> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, found: &SinkMatch<'_>) -> io::Result<bool> {
+        let line = found.line_number().unwrap_or_default();
+        Ok(self.0(line..=line))
+    }
+}

@@ -1,0 +1,170 @@
+//! Git's ignore rules: `.gitignore` files, `info/exclude` and the user's own list.
+
+use std::ffi::OsStr;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use pinfold_policy::{Access, PathPolicy};
+
+use crate::Dir;
+
+/// No more of a list is read.
+const LONGEST_LIST: u64 = 1 << 20;
+
+/// The rules in force in one folder. The default ignores nothing, and reads no rules.
+#[derive(Clone, Default)]
+pub struct Ignores {
+    active: bool,
+    users: Option<Arc<Gitignore>>,
+    /// Weakest first, each with the length of the path of the folder that it speaks for.
+    lists: Vec<(usize, Arc<Gitignore>)>,
+}
+
+impl Ignores {
+    /// The rules that `start` inherits: from the top of its repository or, outside one, of its root.
+    pub fn above(start: &Path, policy: &PathPolicy) -> Self {
+        let mut ignores = Self {
+            active: true,
+            users: users_list(policy).and_then(|text| compile(&text)),
+            lists: Vec::new(),
+        };
+        let mut roots = policy.roots().iter().map(|root| root.path.as_path());
+        let top = (start
+            .ancestors()
+            .find(|folder| folder.join(".git").exists()))
+        .or_else(|| roots.find(|root| start.starts_with(root)))
+        .unwrap_or(start);
+        ignores.start_over(top);
+
+        let mut path = top.to_owned();
+        for name in start.strip_prefix(top).unwrap_or(Path::new("")) {
+            if let Ok(dir) = Dir::open(&path) {
+                if path == top {
+                    ignores.enter_repository(&dir, &path, policy);
+                }
+                ignores.enter_folder(&dir, &path, policy);
+            }
+            path.push(name);
+            // Whoever names an ignored folder wants to see what is in it.
+            if ignores.ignore(&path, true) {
+                ignores.lists.clear();
+            }
+        }
+        ignores
+    }
+
+    /// The rules of the folders above a repository stop at its top.
+    pub(super) fn enter_repository(&mut self, dir: &Dir, path: &Path, policy: &PathPolicy) {
+        if !self.active {
+            return;
+        }
+        self.start_over(path);
+        let exclude = read(dir, ".git/info/exclude").or_else(|| linked_exclude(dir, path, policy));
+        self.add(path, exclude.as_deref().and_then(compile));
+    }
+
+    pub(super) fn enter_folder(&mut self, dir: &Dir, path: &Path, policy: &PathPolicy) {
+        if self.active && policy.access(&path.join(".gitignore"), false) != Access::Hidden {
+            self.add(path, read(dir, ".gitignore").as_deref().and_then(compile));
+        }
+    }
+
+    pub(super) fn ignore(&self, path: &Path, is_dir: bool) -> bool {
+        let path = path.as_os_str().as_bytes();
+        let mut verdicts = self.lists.iter().rev().map(|(folder_len, list)| {
+            let relative = path.get(*folder_len..).unwrap_or_default();
+            list.matched(OsStr::from_bytes(relative), is_dir)
+        });
+        let decisive = verdicts.find(|verdict| !verdict.is_none());
+        decisive.is_some_and(|verdict| verdict.is_ignore())
+    }
+
+    fn start_over(&mut self, top: &Path) {
+        self.lists.clear();
+        self.add(top, self.users.clone());
+    }
+
+    fn add(&mut self, folder: &Path, list: Option<Arc<Gitignore>>) {
+        let folder_len = folder.join("").as_os_str().len();
+        self.lists.extend(list.map(|list| (folder_len, list)));
+    }
+}
+
+fn compile(text: &str) -> Option<Arc<Gitignore>> {
+    let mut builder = GitignoreBuilder::new(".");
+    for line in text.trim_start_matches('\u{FEFF}').lines() {
+        // Like git, pass over a line that is no pattern.
+        let _ = builder.add_line(None, &literal_braces(line));
+    }
+    builder
+        .build()
+        .ok()
+        .filter(|list| !list.is_empty())
+        .map(Arc::new)
+}
+
+/// To git, braces are ordinary characters.
+fn literal_braces(line: &str) -> String {
+    let mut escaped = String::with_capacity(line.len());
+    for character in line.chars() {
+        if matches!(character, '{' | '}') && !escaped.ends_with('\\') {
+            escaped.push('\\');
+        }
+        escaped.push(character);
+    }
+    escaped
+}
+
+fn read(dir: &Dir, path: impl AsRef<Path>) -> Option<String> {
+    let mut bytes = Vec::new();
+    dir.read(path)
+        .ok()?
+        .take(LONGEST_LIST)
+        .read_to_end(&mut bytes)
+        .ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+fn read_host(path: &Path) -> Option<String> {
+    let path = path.canonicalize().ok()?;
+    read(&Dir::top().ok()?, path.strip_prefix("/").ok()?)
+}
+
+/// The exclude list of a worktree or submodule, whose `.git` is a file that anyone may have written.
+fn linked_exclude(dir: &Dir, path: &Path, policy: &PathPolicy) -> Option<String> {
+    let allowed = |file: PathBuf| {
+        policy
+            .judge(&file)
+            .access
+            .can_read()
+            .then(|| read_host(&file))?
+    };
+    let git = path.join(read(dir, ".git")?.strip_prefix("gitdir:")?.trim());
+    let common = allowed(git.join("commondir")).unwrap_or_default();
+    allowed(git.join(common.trim()).join("info/exclude"))
+}
+
+/// The file that `core.excludesFile` names, or git's default for it.
+fn users_list(policy: &PathPolicy) -> Option<String> {
+    let home = policy.home()?;
+    let folder = policy
+        .variables()
+        .folder("XDG_CONFIG_HOME", ".config")?
+        .join("git");
+    let named = [home.join(".gitconfig"), folder.join("config")]
+        .iter()
+        .find_map(|config| {
+            read_host(config)?.lines().rev().find_map(|line| {
+                let (key, value) = line.split_once('=')?;
+                let value = value.trim().trim_matches('"');
+                let path = home.join(value.strip_prefix("~/").unwrap_or(value));
+                key.trim()
+                    .eq_ignore_ascii_case("excludesfile")
+                    .then_some(path)
+            })
+        });
+    read_host(&named.unwrap_or_else(|| folder.join("ignore")))
+}

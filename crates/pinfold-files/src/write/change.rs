@@ -1,0 +1,116 @@
+//! A change to files that has been worked out and not yet made.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::Stat;
+
+use super::unified_diff;
+use crate::ToolError;
+
+/// What a writing tool will do, byte for byte.
+pub struct Change {
+    pub(super) steps: Vec<Step>,
+    summary: String,
+}
+
+/// One file's part in a change. A rename is two steps.
+pub(crate) struct Step {
+    /// Resolved.
+    pub(crate) path: PathBuf,
+    pub(crate) name: String,
+    /// `None` if the file is to be created.
+    pub(crate) before: Option<Original>,
+    /// `None` if the file is to be deleted.
+    pub(crate) after: Option<Vec<u8>>,
+    pub(crate) executable: Option<bool>,
+    /// The step that deletes the file which this one creates under a new name.
+    pub(crate) source: Option<usize>,
+}
+
+/// A file as it was when the change was prepared.
+pub(crate) struct Original {
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) stat: Stat,
+}
+
+impl Change {
+    pub(crate) fn new(steps: Vec<Step>, summary: String) -> Self {
+        Self { steps, summary }
+    }
+
+    /// The tool's result, once the change is made.
+    pub fn summary(&self) -> &str {
+        &self.summary
+    }
+
+    /// The files that it writes or deletes, resolved through symlinks.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.steps.iter().map(|step| &*step.path)
+    }
+
+    /// The change as a unified diff, for a person to read. Secrets in it are not masked.
+    pub fn diff(&self) -> String {
+        let mut diff = String::new();
+        for (index, step) in self.steps.iter().enumerate() {
+            if self.steps.iter().any(|other| other.source == Some(index)) {
+                continue;
+            }
+            let from = self.source_of(step);
+            let before = from.before.as_ref().map(|file| (&*from.name, &*file.bytes));
+            diff += &unified_diff(
+                before,
+                step.after.as_deref().map(|bytes| (&*step.name, bytes)),
+            );
+            diff += match step.executable {
+                Some(true) => "\\ Made executable\n",
+                Some(false) if before.is_some() => "\\ No longer executable\n",
+                _ => "",
+            };
+        }
+        diff
+    }
+
+    /// The step whose old file gives `step` its mode and owner.
+    pub(super) fn source_of<'c>(&'c self, step: &'c Step) -> &'c Step {
+        step.source.map_or(step, |index| &self.steps[index])
+    }
+}
+
+/// Without the files' contents.
+impl fmt::Debug for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Change").field(&self.summary).finish()
+    }
+}
+
+/// Why a prepared change was not made.
+#[derive(Debug)]
+pub enum CommitError {
+    /// A file is no longer as it was. Preparing the call again may succeed.
+    Stale(ToolError),
+    /// Anything else.
+    Failed(ToolError),
+}
+
+impl From<ToolError> for CommitError {
+    fn from(error: ToolError) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl From<CommitError> for ToolError {
+    fn from(error: CommitError) -> Self {
+        let (CommitError::Stale(error) | CommitError::Failed(error)) = error;
+        error
+    }
+}
+
+impl fmt::Display for CommitError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::Stale(error) | Self::Failed(error)) = self;
+        error.fmt(f)
+    }
+}
+
+impl std::error::Error for CommitError {}

@@ -1,0 +1,102 @@
+//! Makes calls on one file take turns.
+//!
+//! Threads wait on a set of paths, which works on every file system. Processes also `flock` the
+//! file itself, which leaves no lock file behind.
+
+use std::collections::BTreeSet;
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use rustix::fs::Stat;
+
+use super::{Change, Step};
+use crate::dir::{Dir, same_file};
+use crate::{ErrorCode, Result, ToolError};
+
+/// Any program can hold a file's lock for ever, so the wait for one that does not move has an end.
+const PATIENCE: Duration = Duration::from_secs(10);
+const POLL: Duration = Duration::from_millis(2);
+
+static BUSY: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+static RELEASED: Condvar = Condvar::new();
+
+pub(super) struct Locks {
+    paths: BTreeSet<PathBuf>,
+    files: Vec<(File, Stat)>,
+}
+
+impl Locks {
+    pub(super) fn take(change: &Change) -> Result<Self> {
+        let paths: BTreeSet<_> = change.paths().map(Path::to_owned).collect();
+        let busy = BUSY.lock().unwrap_or_else(PoisonError::into_inner);
+        RELEASED
+            .wait_while(busy, |busy| !busy.is_disjoint(&paths))
+            .unwrap_or_else(PoisonError::into_inner)
+            .extend(paths.iter().cloned());
+        let mut locks = Self {
+            paths,
+            files: Vec::new(),
+        };
+
+        // In one order everywhere, so that two patches cannot wait for each other.
+        let mut steps: Vec<_> = change.steps.iter().collect();
+        steps.sort_by_key(|step| &step.path);
+        steps.into_iter().try_for_each(|step| locks.flock(step))?;
+        Ok(locks)
+    }
+
+    /// Whether these locks are the ones that `change` needs.
+    pub(super) fn cover(&self, change: &Change) -> bool {
+        change.steps.iter().all(|step| {
+            self.paths.contains(&step.path) && step.before.iter().all(|file| self.holds(&file.stat))
+        })
+    }
+
+    fn holds(&self, stat: &Stat) -> bool {
+        self.files.iter().any(|(_, held)| same_file(held, stat))
+    }
+
+    /// A file that cannot be opened needs no lock: committing it fails, or creates it exclusively.
+    fn flock(&mut self, step: &Step) -> Result<()> {
+        let open = || {
+            let file = Dir::top()
+                .ok()?
+                .read(step.path.strip_prefix("/").ok()?)
+                .ok()?;
+            rustix::fs::fstat(&file).ok().map(|stat| (file, stat))
+        };
+        let mut waited_for = None::<(Stat, Instant)>;
+        while let Some((file, stat)) = open().filter(|(_, stat)| !self.holds(stat)) {
+            if let Err(TryLockError::WouldBlock) = file.try_lock() {
+                let unmoved = waited_for
+                    .filter(|(last, _)| same_file(last, &stat) && last.st_mtime == stat.st_mtime);
+                let (_, since) = waited_for.insert(unmoved.unwrap_or((stat, Instant::now())));
+                if since.elapsed() > PATIENCE {
+                    let name = &*step.name;
+                    let message = format!("Another program has locked {name}. Wait for it to end.");
+                    return Err(ToolError::new(ErrorCode::IoError, message).with("path", name));
+                }
+                std::thread::sleep(POLL);
+            } else if open().is_some_and(|(_, now)| same_file(&now, &stat)) {
+                // Still the file at that path: the last holder may have renamed another over it.
+                self.files.push((file, stat));
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Locks {
+    fn drop(&mut self) {
+        // Closing is not enough while a child that another thread forked shares the descriptor.
+        for (file, _) in &self.files {
+            let _ = file.unlock();
+        }
+        let mut busy = BUSY.lock().unwrap_or_else(PoisonError::into_inner);
+        busy.retain(|path| !self.paths.contains(path));
+        RELEASED.notify_all();
+    }
+}
