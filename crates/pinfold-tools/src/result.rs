@@ -1,0 +1,142 @@
+//! What a tool call returns.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+
+use serde_json::{Value, json};
+
+use crate::Grant;
+
+/// The outcome of a call. A tool's failure is a result too, so that a model can read it.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct ToolResult {
+    pub(crate) content: Vec<Content>,
+    pub(crate) is_error: bool,
+    pub(crate) diff: Option<String>,
+    pub(crate) grants: Vec<Grant>,
+}
+
+/// One part of a result.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Content {
+    /// Text.
+    Text(String),
+    /// An image.
+    Image {
+        /// Its type, such as `image/png`.
+        media_type: String,
+        /// The file's bytes.
+        data: Vec<u8>,
+    },
+}
+
+impl ToolResult {
+    /// A success with these parts.
+    pub fn new(content: impl IntoIterator<Item = Content>) -> Self {
+        Self {
+            content: content.into_iter().collect(),
+            is_error: false,
+            diff: None,
+            grants: Vec::new(),
+        }
+    }
+
+    /// A success with one text.
+    pub fn success(text: impl Into<String>) -> Self {
+        Self::new([Content::Text(text.into())])
+    }
+
+    /// A failure, as `{"error": code, "message": message}`. The message should say what to do next.
+    pub fn error(code: &str, message: impl Display) -> Self {
+        Self::failure(&json!({ "error": code, "message": message.to_string() }))
+    }
+
+    pub(crate) fn failure(body: &Value) -> Self {
+        Self {
+            is_error: true,
+            ..Self::success(body.to_string())
+        }
+    }
+
+    /// Whether the call failed. A command that exits with a non-zero status has not failed.
+    pub fn is_error(&self) -> bool {
+        self.is_error
+    }
+
+    /// The error's code, such as `path_escape`. Later releases may add codes.
+    pub fn error_code(&self) -> Option<String> {
+        let body: Value = self
+            .is_error
+            .then(|| serde_json::from_str(&self.text()).ok())??;
+        body["error"].as_str().map(str::to_owned)
+    }
+
+    /// The text parts, joined by newlines.
+    pub fn text(&self) -> Cow<'_, str> {
+        if let [Content::Text(only)] = self.content.as_slice() {
+            return only.into();
+        }
+        let texts = self.content.iter().filter_map(|part| match part {
+            Content::Text(text) => Some(text.as_str()),
+            Content::Image { .. } => None,
+        });
+        texts.collect::<Vec<_>>().join("\n").into()
+    }
+
+    /// Every part, in order.
+    pub fn content(&self) -> &[Content] {
+        &self.content
+    }
+
+    /// What a writing tool changed, as a unified diff, if [`Call::diff`](crate::Call::diff) asked.
+    pub fn diff(&self) -> Option<&str> {
+        self.diff.as_deref()
+    }
+
+    /// The grants that would lift what the policy refused during this call.
+    pub fn suggested_grants(&self) -> &[Grant] {
+        &self.grants
+    }
+}
+
+/// What a custom tool's function can return.
+pub trait IntoToolResult {
+    /// Converts it.
+    fn into_tool_result(self) -> ToolResult;
+}
+
+impl IntoToolResult for ToolResult {
+    fn into_tool_result(self) -> ToolResult {
+        self
+    }
+}
+
+impl IntoToolResult for String {
+    fn into_tool_result(self) -> ToolResult {
+        ToolResult::success(self)
+    }
+}
+
+impl IntoToolResult for &str {
+    fn into_tool_result(self) -> ToolResult {
+        ToolResult::success(self)
+    }
+}
+
+impl IntoToolResult for Value {
+    fn into_tool_result(self) -> ToolResult {
+        ToolResult::success(self.to_string())
+    }
+}
+
+/// An `Err` gets the code `internal`. Return [`ToolResult::error`] to choose another.
+impl<T: IntoToolResult, E: Display> IntoToolResult for Result<T, E> {
+    fn into_tool_result(self) -> ToolResult {
+        self.map_or_else(
+            |error| ToolResult::error("internal", error),
+            T::into_tool_result,
+        )
+    }
+}

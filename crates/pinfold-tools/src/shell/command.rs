@@ -1,0 +1,130 @@
+//! The arguments of `bash`, checked.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use pinfold_files::{ErrorCode, ToolError};
+use pinfold_policy::{Access, PathPolicy};
+use pinfold_shell::Context;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::options::Limits;
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Arguments {
+    /// The command, for bash -c.
+    command: String,
+    /// The folder to start in. Default: the workspace.
+    cwd: Option<String>,
+    /// Kill it after this many milliseconds.
+    #[schemars(range(min = 1))]
+    timeout_ms: Option<u64>,
+    /// Return a job id at once and keep it running, with no time limit.
+    #[serde(default)]
+    background: bool,
+}
+
+/// A command that is ready to be judged and run.
+pub(crate) struct Command {
+    pub(super) text: String,
+    pub(super) cwd: PathBuf,
+    pub(super) timeout: Duration,
+    pub(super) background: bool,
+    pub(super) sealed: bool,
+}
+
+impl Command {
+    pub(super) fn new(
+        arguments: Arguments,
+        limits: &Limits,
+        policy: &PathPolicy,
+    ) -> Result<Self, ToolError> {
+        let Arguments {
+            command,
+            cwd,
+            timeout_ms,
+            background,
+        } = arguments;
+        let problem = if command.trim().is_empty() {
+            "The argument `command` is empty."
+        } else if command.contains('\0') {
+            "A command cannot hold a NUL character. Write it as \\0 for printf."
+        } else if timeout_ms == Some(0) {
+            "The argument `timeout_ms` must be at least 1."
+        } else {
+            let timeout = timeout_ms.map_or(limits.bash_timeout, Duration::from_millis);
+            return Ok(Self {
+                text: command,
+                cwd: cwd
+                    .map_or_else(|| Ok(policy.workspace().into()), |cwd| folder(&cwd, policy))?,
+                timeout: timeout.min(limits.bash_timeout_max),
+                background,
+                sealed: false,
+            });
+        };
+        Err(ToolError::invalid_input(problem))
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub(crate) fn context<'a>(&'a self, policy: &'a PathPolicy) -> Context<'a> {
+        Context {
+            cwd: &self.cwd,
+            home: policy.home(),
+        }
+    }
+
+    /// The same command, with no root writable and no network.
+    pub(crate) fn sealed(self) -> Self {
+        Self {
+            sealed: true,
+            ..self
+        }
+    }
+
+    pub(crate) fn is_sealed(&self) -> bool {
+        self.sealed
+    }
+}
+
+/// This only words the error well. The sandbox decides what the command can enter.
+fn folder(given: &str, policy: &PathPolicy) -> Result<PathBuf, ToolError> {
+    let error = |code, message: String| Err(ToolError::new(code, message).with("path", given));
+    if given.contains('\0') {
+        return error(
+            ErrorCode::InvalidInput,
+            "A path cannot hold a NUL character.".into(),
+        );
+    }
+    let path = policy.resolve(given);
+    match (policy.judge_resolved(&path).access, Path::metadata(&path)) {
+        (Access::Outside, _) => error(
+            ErrorCode::PathEscape,
+            format!(
+                "{given} is outside the workspace. Use $TMPDIR, or ask the user for --read-root {given}."
+            ),
+        ),
+        (Access::Hidden, _) => error(
+            ErrorCode::Denied,
+            format!("{given} is hidden by the policy."),
+        )
+        .map_err(|error| error.with("reason", "hidden")),
+        (_, Ok(metadata)) if metadata.is_dir() => Ok(path),
+        (_, Ok(_)) => error(
+            ErrorCode::NotAFile,
+            format!("{given} is not a folder, so it cannot be `cwd`."),
+        ),
+        (_, Err(cause)) if cause.kind() == std::io::ErrorKind::NotFound => error(
+            ErrorCode::NotFound,
+            format!("The folder {given} does not exist."),
+        )
+        .map_err(|error| error.with("kind", "file")),
+        (_, Err(cause)) => error(
+            ErrorCode::IoError,
+            format!("Cannot enter {given}: {cause}."),
+        ),
+    }
+}
