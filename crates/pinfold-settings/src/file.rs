@@ -1,0 +1,154 @@
+//! Reads and replaces the small text files that hold settings and trust.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::Path;
+
+use rustix::fs::{Mode, OFlags};
+
+const MAX_BYTES: u64 = 256 * 1024;
+
+/// Reads a file that a stranger may have made anything: a FIFO, a device, a link to either.
+///
+/// Only a name that does not exist is `None`. A dangling link is an error, since the settings
+/// that it stood for may have restricted something.
+pub(crate) fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    if let Err(error) = fs::symlink_metadata(path) {
+        return match error.kind() {
+            ErrorKind::NotFound | ErrorKind::NotADirectory => Ok(None),
+            _ => Err(error),
+        };
+    }
+    // Checked before opening, which can act on a device, and again on what was opened.
+    require_regular(&fs::metadata(path)?)?;
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
+    let metadata = file.metadata()?;
+    require_regular(&metadata)?;
+    if metadata.len() > MAX_BYTES {
+        let limit = MAX_BYTES / 1024;
+        return Err(io::Error::other(format!("larger than {limit} KiB")));
+    }
+    // The files of `/proc` claim to be empty, so none of them is ever read.
+    let mut bytes = Vec::new();
+    file.take(metadata.len()).read_to_end(&mut bytes)?;
+    Ok(Some(bytes))
+}
+
+fn require_regular(metadata: &fs::Metadata) -> io::Result<()> {
+    match metadata.is_file() {
+        true => Ok(()),
+        false => Err(io::Error::other("not a regular file")),
+    }
+}
+
+/// Whether `path` lies in a folder that another user keeps closed, as when `su` leaves `HOME` set.
+pub(crate) fn is_another_users(path: &Path) -> bool {
+    let mut folders = path.ancestors().skip(1);
+    fs::symlink_metadata(path).is_err()
+        && (folders.find_map(|folder| fs::metadata(folder).ok()))
+            .is_some_and(|folder| folder.uid() != rustix::process::geteuid().as_raw())
+}
+
+/// Creates the folder of `path` if need be, for its owner only, and returns it.
+pub(crate) fn create_folder_of(path: &Path) -> io::Result<&Path> {
+    let folder = path.parent().ok_or(ErrorKind::IsADirectory)?;
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)?;
+    Ok(folder)
+}
+
+/// Replaces a file atomically and durably, keeping its mode, its owner and any link to it.
+pub(crate) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+    let folder = create_folder_of(&target)?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    if let Ok(old) = fs::metadata(&target) {
+        if old.uid() != draft.as_file().metadata()?.uid() {
+            std::os::unix::fs::fchown(draft.as_file(), Some(old.uid()), Some(old.gid()))?;
+        }
+        draft.as_file().set_permissions(old.permissions())?;
+    }
+    draft.write_all(bytes)?;
+    draft.as_file().sync_all()?;
+    draft.persist(&target)?;
+    File::open(folder)?.sync_all()
+}
+
+/// A file's text with LF line ends, and how to write it back as it was saved.
+#[derive(Default)]
+pub(crate) struct Text {
+    text: String,
+    encoding: Encoding,
+    has_bom: bool,
+    line_end: Option<&'static str>,
+    is_lossy: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+enum Encoding {
+    #[default]
+    Utf8,
+    Utf16Le,
+    Utf16Be,
+}
+
+impl Text {
+    /// Bytes that do not decode become U+FFFD, so that a comment in Latin-1 does no harm.
+    pub(crate) fn decode(bytes: &[u8]) -> Self {
+        let (encoding, decoded) = match bytes {
+            [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => {
+                (Encoding::Utf16Le, utf16(bytes, u16::from_le_bytes))
+            }
+            [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => {
+                (Encoding::Utf16Be, utf16(bytes, u16::from_be_bytes))
+            }
+            _ => (Encoding::Utf8, String::from_utf8_lossy(bytes).into_owned()),
+        };
+        let mut this = Self {
+            encoding,
+            has_bom: decoded.starts_with('\u{feff}'),
+            ..Self::default()
+        };
+        this.is_lossy = this.encode_exactly(&decoded) != bytes;
+        this.text = decoded.trim_start_matches('\u{feff}').to_owned();
+        // A lone CR among LFs stays, and is an error: some viewers would hide what precedes it.
+        let line_end = if decoded.contains('\n') { "\r\n" } else { "\r" };
+        if decoded.contains(line_end) {
+            this.line_end = Some(line_end);
+            this.text = this.text.replace(line_end, "\n");
+        }
+        this
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    pub(crate) fn is_lossy(&self) -> bool {
+        self.is_lossy
+    }
+
+    /// Encodes new text in this file's encoding and line ends.
+    pub(crate) fn encode(&self, text: &str) -> Vec<u8> {
+        let bom = if self.has_bom { "\u{feff}" } else { "" };
+        let text = text.replace('\n', self.line_end.unwrap_or("\n"));
+        self.encode_exactly(&format!("{bom}{text}"))
+    }
+
+    fn encode_exactly(&self, text: &str) -> Vec<u8> {
+        match self.encoding {
+            Encoding::Utf8 => text.into(),
+            Encoding::Utf16Le => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            Encoding::Utf16Be => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        }
+    }
+}
+
+fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
+    let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
+    String::from_utf16_lossy(&units)
+}

@@ -1,0 +1,10 @@
+//! The promises of the settings.
+
+#![cfg(test)]
+
+mod bad_input;
+mod layers;
+mod published;
+mod rig;
+mod saving;
+mod trust;
