@@ -1,0 +1,111 @@
+//! `pinfold why`
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use pinfold_gate::Destination;
+use pinfold_policy::{Access, Decision, Source};
+use pinfold_settings::{Key, Settings, visible};
+use pinfold_tools::Enclosure;
+
+use super::Run;
+use crate::console;
+use crate::flags::{Flags, start_folder};
+use crate::outcome::{Failure, Outcome, Status};
+
+/// Say what access applies to a path or a host, and which rule decides it
+#[derive(clap::Args)]
+pub(super) struct Why {
+    /// A path, which need not exist; or a host and port; or a URL
+    #[arg(value_name = "PATH|HOST:PORT", value_hint = clap::ValueHint::AnyPath)]
+    subject: OsString,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+impl Run for Why {
+    fn run(self) -> Outcome {
+        let settings = self.flags.load()?;
+        let enclosure = Enclosure::open(&settings.options())?;
+        let path = start_folder(&settings).join(&self.subject);
+        let lines = match self.subject.to_str() {
+            Some(text) if looks_like_a_destination(text) && !path.exists() => about_host(
+                &enclosure,
+                &settings,
+                &text.parse().map_err(Failure::usage)?,
+            ),
+            _ => about_path(&enclosure, &settings, &path),
+        };
+        let lines: Vec<_> = lines.iter().map(|line| visible(line)).collect();
+        console::print(lines.join("\n  "))?;
+        Ok(Status::SUCCESS)
+    }
+}
+
+fn looks_like_a_destination(text: &str) -> bool {
+    let is_port = |port: &str| !port.is_empty() && port.bytes().all(|byte| byte.is_ascii_digit());
+    text.contains("://")
+        || (!text.contains('/') && text.rsplit_once(':').is_some_and(|(_, port)| is_port(port)))
+}
+
+fn about_host(enclosure: &Enclosure, settings: &Settings, to: &Destination) -> Vec<String> {
+    let Some(gate) = enclosure.gate() else {
+        let reason = match enclosure.is_confined() {
+            true => {
+                let source = source_of(settings, "sandbox.unrestricted_network");
+                format!("commands have the host's network ({source})")
+            }
+            false => sandbox_is_off(settings),
+        };
+        return vec![format!("{to}: allowed: {reason}")];
+    };
+    let decision = gate.judge(to);
+    let remedy = (decision.remedy()).map(|rule| format!("--allow-host {rule} would open it"));
+    [decision.to_string()].into_iter().chain(remedy).collect()
+}
+
+fn about_path(enclosure: &Enclosure, settings: &Settings, path: &Path) -> Vec<String> {
+    let policy = enclosure.paths().current();
+    let resolved = policy.resolve(path);
+    let for_tools = policy.judge_resolved(&resolved);
+    let for_commands = policy.judge_for_commands(&resolved);
+
+    let mut lines = vec![format!("{}: {for_tools}", resolved.display())];
+    if resolved != path {
+        lines.push(format!("resolved from {}", path.display()));
+    }
+    if for_tools.access != Access::Outside && for_tools.origin != resolved {
+        lines.push(format!("the rule covers {}", for_tools.origin.display()));
+    }
+    if !enclosure.is_confined() {
+        lines.push(format!(
+            "commands are not bound: {}",
+            sandbox_is_off(settings)
+        ));
+    } else if for_commands.access != for_tools.access {
+        lines.push(format!("for commands, {for_commands}"));
+    }
+    lines.extend(remedy(&for_tools).map(str::to_owned));
+    lines
+}
+
+fn remedy(decision: &Decision) -> Option<&'static str> {
+    match decision.access {
+        Access::Outside => Some("--read-root or --writable-root would grant it"),
+        _ if decision.rule.can_be_unprotected() => {
+            Some("no grant lifts this; only sandbox.unprotect does")
+        }
+        _ if decision.rule.is_protection() => Some("no grant lifts this"),
+        _ => None,
+    }
+}
+
+fn sandbox_is_off(settings: &Settings) -> String {
+    let source = source_of(settings, "sandbox.enabled");
+    format!("the sandbox is off ({source})")
+}
+
+fn source_of(settings: &Settings, name: &str) -> Source {
+    let entry = Key::named(name).and_then(|key| settings.entries(key).pop());
+    entry.map(|it| it.source().clone()).unwrap_or_default()
+}

@@ -1,0 +1,10 @@
+//! Tests of the real binary.
+
+#![cfg(test)]
+
+mod call;
+mod exec;
+mod inspect;
+mod rig;
+mod settings;
+mod usage;
