@@ -122,7 +122,7 @@ pub(crate) fn assignments<'a>(
 }
 
 /// Splits `name=value`.
-fn setting(arg: &Arg) -> Option<(&str, Arg)> {
+pub(crate) fn setting(arg: &Arg) -> Option<(&str, Arg)> {
     let (name, _) = arg.text.split_once('=').filter(|(name, _)| is_name(name))?;
     Some((name, arg.tail(name.len() + 1)))
 }

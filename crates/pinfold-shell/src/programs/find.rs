@@ -35,7 +35,7 @@ enum Term<'a> {
 fn read(args: &[Arg]) -> (Vec<Arg>, Vec<Term<'_>>) {
     let options = args
         .iter()
-        .take_while(|it| listed("-H -L -P -E -x -O1 -O2 -O3 --", &it.text));
+        .take_while(|it| it.is_exact() && listed("-H -L -P -E -x -O1 -O2 -O3 --", &it.text));
     let args = &args[options.count()..];
     let is_start = |arg: &&Arg| !arg.text.starts_with('-') && !listed("( !", &arg.text);
     let (starts, mut rest) = args.split_at(args.iter().take_while(is_start).count());

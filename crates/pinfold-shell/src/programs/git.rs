@@ -13,7 +13,7 @@ const TAKE_ANYTHING: &str = "status rev-parse ls-files ls-tree merge-base show-r
 
 /// Subcommands that take the options of `diff` or `log`.
 const SHOWING: &str = "log show diff blame annotate shortlog whatchanged rev-list diff-tree \
-    diff-files diff-index range-diff";
+    diff-files diff-index";
 
 const SHOWING_HAZARDS: Hazards = Hazards {
     long: "output ext-diff textconv show-signature help",

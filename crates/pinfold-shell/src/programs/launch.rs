@@ -113,10 +113,16 @@ pub(super) fn substitute(
     value: &Arg,
     budget: &mut Budget,
 ) -> Bounded<Vec<Arg>> {
+    budget.spend(ITEM_COST)?;
     let mut substituted = command.to_vec();
     for arg in &mut substituted {
         let places = arg.text.matches(placeholder).count();
         budget.spend(ITEM_COST + arg.text.len() + places.saturating_mul(value.text.len()))?;
+        if !arg.is_exact() {
+            // The placeholder may start in the certain part and end in the rest.
+            let start = arg.text.find(|it| placeholder.starts_with(it));
+            arg.fixed = arg.fixed.min(start.unwrap_or(arg.fixed));
+        }
         if let Some(at) = arg.text.find(placeholder) {
             arg.fixed = if at <= arg.fixed {
                 at + value.fixed

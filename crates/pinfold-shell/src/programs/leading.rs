@@ -38,11 +38,7 @@ fn harmless(program: &str) -> (&'static str, &'static str) {
 pub(crate) fn harmless_options(program: &str, args: &[Arg]) -> usize {
     let (plain, valued) = harmless(program);
     let mut at = 0;
-    while let Some(option) = args
-        .get(at)
-        .and_then(Arg::known)
-        .filter(|it| !it.is_empty())
-    {
+    while let Some(option) = args.get(at).and_then(Arg::known) {
         let is_toolchain = program == "cargo" && option.starts_with('+') && !option.contains('/');
         let has_value = option
             .split_once('=')

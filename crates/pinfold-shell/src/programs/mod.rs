@@ -38,5 +38,5 @@ pub(crate) fn name_of(program: &Arg) -> String {
 
 /// Whether `word` is in a list that spaces separate.
 fn listed(list: &str, word: &str) -> bool {
-    list.split(' ').any(|entry| entry == word)
+    !word.is_empty() && list.split(' ').any(|entry| entry == word)
 }

@@ -35,13 +35,15 @@ impl Parsed<'_> {
         self.given.iter().any(|(name, _)| listed(names, name))
     }
 
-    pub(super) fn values(&self, names: &str) -> impl DoubleEndedIterator<Item = &Arg> {
+    pub(super) fn values(&self, names: &str) -> impl Iterator<Item = &Arg> {
         let named = self.given.iter().filter(move |it| listed(names, it.0));
         named.filter_map(|(_, value)| value.as_ref())
     }
 
+    /// The value of the last of these options.
     pub(super) fn value(&self, names: &str) -> Option<Arg> {
-        self.values(names).next_back().cloned()
+        let last = self.given.iter().rfind(|it| listed(names, it.0))?;
+        last.1.clone()
     }
 
     pub(super) fn certain(self) -> Result<Self, Reason> {

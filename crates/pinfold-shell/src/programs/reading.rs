@@ -13,7 +13,7 @@ pub(super) fn takes_anything(name: &str) -> bool {
         | "b2sum" | "basename" | "cat" | "cksum" | "comm" | "cut" | "df" | "dir" | "dirname" | "du"
         | "echo" | "expand" | "expr" | "factor" | "false" | "fmt" | "fold" | "groups" | "head"
         | "hostid" | "id" | "join" | "logname" | "ls" | "md5sum" | "nl" | "nproc" | "numfmt" | "od"
-        | "paste" | "pathchk" | "pinky" | "pr" | "printenv" | "ptx" | "pwd" | "readlink"
+        | "paste" | "pathchk" | "pinky" | "pr" | "printenv" | "dircolors" |  "pwd" | "readlink"
         | "realpath" | "seq" | "sha1sum" | "sha224sum" | "sha256sum" | "sha384sum" | "sha512sum"
         | "sleep" | "stat" | "sum" | "tac" | "tail" | "tr" | "true" | "tsort" | "tty" | "uname"
         | "unexpand" | "uptime" | "users" | "vdir" | "wc" | "who" | "whoami" | "yes"
@@ -82,7 +82,15 @@ pub(crate) fn check(name: &str, args: &[Arg]) -> Option<Check> {
         "base64" | "base32" | "basenc" => only(BASE).map(drop),
         "file" => only(FILE).map(drop),
         "uniq" => one_file(UNIQ, args),
-        "xxd" => one_file(XXD, args),
+        // To xxd, `-ps` is one option and not two.
+        "xxd" => match args
+            .iter()
+            .find(|it| it.text.starts_with('-') && it.text.len() > 2)
+        {
+            Some(cluster) => Err(objection(cluster)),
+            None => one_file(XXD, args),
+        },
+        "arch" => refuse(!args.is_empty(), "on macOS, it runs its operand"),
         "date" => only(DATE).and_then(|parsed| {
             let is_format = |arg: &&Arg| arg.text[..arg.fixed].starts_with('+');
             let sets_the_clock = !parsed.operands.iter().all(is_format);

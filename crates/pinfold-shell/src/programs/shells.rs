@@ -54,6 +54,13 @@ pub(super) fn launch(name: &str, args: &[Arg]) -> Option<Launch> {
     })
 }
 
+fn is_portable(script: &str) -> bool {
+    // To dash, the `10` of `10>file` is an argument.
+    let long_descriptor = |it: &[u8]| matches!(it, [b'0'..=b'9', b'0'..=b'9', b'<' | b'>']);
+    !BASHISMS.iter().any(|it| script.contains(it))
+        && !script.as_bytes().windows(3).any(long_descriptor)
+}
+
 fn after_equals(arg: &Arg) -> Option<Arg> {
     Some(arg.tail(arg.text.find('=')? + 1))
 }
@@ -100,8 +107,8 @@ fn shell(name: &str, args: &[Arg]) -> Option<Launch> {
     }
     let (run, concern) = match rest.as_slice() {
         [script, parameters @ ..] if has_script => {
-            let is_portable = || !BASHISMS.iter().any(|it| script.text.contains(it));
-            let is_understood = name == "bash" || listed("sh dash", name) && is_portable();
+            let is_understood =
+                name == "bash" || listed("sh dash", name) && is_portable(&script.text);
             let run = Run::Script {
                 text: script.clone(),
                 parameters: parameters.iter().skip(1).cloned().collect(),

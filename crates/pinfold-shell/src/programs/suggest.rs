@@ -40,44 +40,54 @@ const MAX_WORDS: usize = 8;
 pub(crate) fn rule(name: &str, args: &[Arg]) -> Option<Rule> {
     let (program, rest) = args.split_first()?;
     let rest = &rest[leading::harmless_options(program.basename(), rest)..];
-    let is_word = |index: usize| {
-        let word = rest.get(index).and_then(Arg::known);
-        word.is_some_and(|word| !word.is_empty() && !word.starts_with(['-', '+']))
-    };
-    let is = |index: usize, list| rest.get(index).is_some_and(|arg| listed(list, &arg.text));
-    let family = name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.');
-    let runs_files = listed(INTERPRETERS, family) || listed(shells::SHELLS, name);
-
-    let count = if listed(NEVER, name) || name != "git" && reading::check(name, &[]).is_some() {
-        return None;
-    } else if rest.len() == 1 && is(0, "--version") {
-        1
-    } else if runs_files && is(0, "-m") && is_word(1) && family == "python" {
-        2 + usize::from(is(1, "pip") && is_word(2))
-    } else if runs_files {
-        (is_word(0) && !rest[0].text.starts_with("/dev/")).then_some(1)?
-    } else if listed(SINGLE_PURPOSE, name) {
-        0
-    } else if listed(MULTI_PURPOSE, family) {
-        let count = if is(0, GROUPS) && !(name == "cargo" || name == "go" && is(0, "run")) {
-            2
-        } else {
-            1
-        };
-        let last = rest.get(count - 1)?.basename();
-        let runs_anything = is(count - 1, "foreach run exec") && count == 2
-            || listed("docker podman kubectl", name) && is(0, "run exec")
-            || count == 2 && (listed(shells::SHELLS, last) || listed(NEVER, last))
-            || listed(
-                INTERPRETERS,
-                last.trim_end_matches(|it: char| !it.is_alphabetic()),
-            );
-        let is_safe = !runs_anything && !(name == "git" && is(0, GIT_NEVER));
-        (is_safe && (0..count).all(is_word)).then_some(count)?
-    } else if is_word(0) {
-        1
-    } else {
-        (rest.len() < MAX_WORDS).then_some(rest.len())?
-    };
+    let words: Vec<_> = rest.iter().take(MAX_WORDS).map_while(Arg::known).collect();
+    let count = match words[..] {
+        // A reading program asks only because of some later argument.
+        _ if listed(NEVER, name) || name != "git" && reading::check(name, &[]).is_some() => None,
+        ["--version"] => Some(1),
+        _ if is_interpreter(name) => script_words(name, &words),
+        _ if listed(SINGLE_PURPOSE, name) => Some(0),
+        _ if listed(MULTI_PURPOSE, unversioned(name)) => subcommand_words(name, &words),
+        [first, ..] if is_operand(first) => Some(1),
+        _ => (words.len() == rest.len()).then_some(words.len()),
+    }?;
     Rule::from_args(std::iter::once(program).chain(&rest[..count]))
+}
+
+/// How many words name what an interpreter runs.
+fn script_words(name: &str, words: &[&str]) -> Option<usize> {
+    match *words {
+        ["-m", "pip", action, ..] if is_operand(action) => Some(3),
+        ["-m", module, ..] if unversioned(name) == "python" && module != "pip" => Some(2),
+        [file, ..] if is_operand(file) && !file.starts_with("/dev/") => Some(1),
+        _ => None,
+    }
+}
+
+/// How many words say what a program with subcommands does.
+fn subcommand_words(name: &str, words: &[&str]) -> Option<usize> {
+    let first = *words.first()?;
+    let count = match name {
+        "git" if listed(GIT_NEVER, first) => return None,
+        "docker" | "podman" | "kubectl" if listed("run exec", first) => return None,
+        "cargo" | "go" if first == "run" => 1,
+        _ => 1 + usize::from(listed(GROUPS, first)),
+    };
+    let last = words.get(count - 1)?.rsplit('/').next()?;
+    let names_a_program = count == 2 || listed("npx bunx uvx", name);
+    let runs_anything = is_interpreter(last) || listed(NEVER, last) || listed("foreach run", last);
+    (is_operand(words[count - 1]) && !(names_a_program && runs_anything)).then_some(count)
+}
+
+fn is_operand(word: &str) -> bool {
+    !word.is_empty() && !word.starts_with(['-', '+'])
+}
+
+fn is_interpreter(name: &str) -> bool {
+    listed(INTERPRETERS, unversioned(name)) || listed(shells::SHELLS, name)
+}
+
+/// `python` for `python3.12`.
+fn unversioned(name: &str) -> &str {
+    name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.')
 }

@@ -143,7 +143,8 @@ impl Parser<'_> {
             "[[" => Self::test,
             "case" => Self::case,
             "coproc" => Self::coprocess,
-            "for" | "select" => Self::for_loop,
+            "for" => |parser| parser.for_loop(false),
+            "select" => |parser| parser.for_loop(true),
             "function" => Self::function,
             "if" => Self::conditional,
             "while" | "until" => Self::while_loop,
@@ -245,7 +246,7 @@ impl Parser<'_> {
         Ok(Kind::Loop(list))
     }
 
-    fn for_loop(&mut self) -> Bounded<Kind> {
+    fn for_loop(&mut self, selects: bool) -> Bounded<Kind> {
         self.skip_blanks();
         if self.sees("((") {
             let header = Chain {
@@ -260,7 +261,12 @@ impl Parser<'_> {
         self.skip_lines();
         let values = self.eat_word("in").then(|| self.words()).transpose()?;
         let body = self.loop_body()?;
-        Ok(Kind::For { name, values, body })
+        Ok(Kind::For {
+            name,
+            values,
+            body,
+            selects,
+        })
     }
 
     fn loop_body(&mut self) -> Bounded<List> {

@@ -96,6 +96,8 @@ pub(crate) enum Kind {
         name: Word,
         values: Option<Vec<Word>>,
         body: List,
+        /// The variable of a `select` may be left empty.
+        selects: bool,
     },
     /// `(( ))`.
     Arithmetic(Vec<Part>),

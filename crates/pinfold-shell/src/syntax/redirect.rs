@@ -105,7 +105,12 @@ impl Parser<'_> {
     /// At the start of a line: reads the bodies that the last line announced.
     pub(super) fn read_heredocs(&mut self) {
         for pending in std::mem::take(&mut self.pending) {
-            self.heredocs[pending.index] = self.heredoc(&pending);
+            // A body that ended within a line leaves no room for another.
+            if self.text[..self.at].ends_with('\n') {
+                self.heredocs[pending.index] = self.heredoc(&pending);
+            } else {
+                self.fault("a heredoc has no body");
+            }
         }
     }
 
@@ -130,10 +135,9 @@ impl Parser<'_> {
             {
                 // Bash ends the body here, and reads the rest of the line as commands.
                 let start = heredoc.span.end;
-                let indent = written.len() - line.len();
-                self.at = self
-                    .text
-                    .floor_char_boundary(start + indent + pending.delimiter.len());
+                if after.len() < written.len() && self.text[start..].starts_with(&written) {
+                    self.at = start + written.len() - after.len();
+                }
                 self.fault("a heredoc's last line also closes a substitution");
                 return heredoc;
             }

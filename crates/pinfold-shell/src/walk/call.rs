@@ -6,7 +6,7 @@ use crate::limits::{Bounded, ITEM_COST};
 use crate::programs::launch::{self, Launch, Run};
 use crate::programs::{self, builtins, deny, output, reading, suggest};
 use crate::report::{Finding, quote};
-use crate::syntax::{self, Span};
+use crate::syntax::Span;
 
 /// Longer than any path that the kernel takes.
 const MAX_PATH: usize = 4096;
@@ -18,6 +18,8 @@ pub(super) struct Site {
     concern: Option<Finding>,
     /// A rule for the wrapper around it, and the offset up to which that rule's words reach.
     outer_rule: Option<(Finding, usize)>,
+    /// A wrapper runs programs, never functions.
+    is_wrapped: bool,
 }
 
 impl Site {
@@ -26,6 +28,7 @@ impl Site {
             span: span.clone(),
             concern,
             outer_rule: None,
+            is_wrapped: false,
         }
     }
 }
@@ -44,7 +47,7 @@ impl Walker<'_> {
         let name = programs::name_of(program);
         let launch = launch::of(&name, rest, self.input.as_deref(), &mut self.budget)?;
         let rule = self.allow_rule(site, args);
-        let finding = match self.objection(&name, args) {
+        let finding = match self.objection(site, &name, args) {
             Some(objection) => objection,
             None => match built_in(&name, args, launch.as_ref()) {
                 Finding::Ask(..) if let Some((allowed, _)) = &rule => allowed.clone(),
@@ -58,7 +61,9 @@ impl Walker<'_> {
         )?);
         self.record(source, &site.span, program.known(), finding)?;
 
-        self.follow(source, &site.span, args)?;
+        if !site.is_wrapped {
+            self.follow(source, &site.span, args)?;
+        }
         if let Some(launch) = launch {
             self.launch(source, &site.span, rule, &launch, args)?;
         } else {
@@ -71,9 +76,9 @@ impl Walker<'_> {
     }
 
     /// What the deny list or a deny rule has against the call. No allow rule lifts it.
-    fn objection(&mut self, name: &str, args: &[Arg]) -> Option<Finding> {
+    fn objection(&mut self, site: &Site, name: &str, args: &[Arg]) -> Option<Finding> {
         let (rules, rest) = (&self.policy.deny, &args[1..]);
-        if self.functions.is_fork_bomb(&args[0].text) {
+        if !site.is_wrapped && self.functions.is_fork_bomb(&args[0].text) {
             return Some(Finding::Deny("it is a fork bomb".into()));
         }
         if let Some(reason) = deny::running(name, rest, &self.places()) {
@@ -165,10 +170,15 @@ impl Walker<'_> {
             self.change_folder(folder);
         }
         for setting in &launch.environment {
-            let (name, value) = setting.text.split_once('=').unwrap_or_default();
-            let value = setting.tail(setting.text.len() - value.len());
-            let name = if syntax::is_name(name) { name } else { "=" };
-            if let Some(concern) = self.assign_guess(name, value, true) {
+            let concern = match builtins::setting(setting) {
+                Some((name, value)) if name.len() < setting.fixed => {
+                    self.assign_guess(name, value, true)
+                }
+                _ => Some(Finding::ask(
+                    "it changes the environment in a way that is not known",
+                )),
+            };
+            if let Some(concern) = concern {
                 self.record(source, &setting.span, None, concern)?;
             }
         }
@@ -194,6 +204,7 @@ impl Walker<'_> {
                 span: Arg::span_of(inner),
                 concern: None,
                 outer_rule: rule.clone(),
+                is_wrapped: true,
             };
             self.call(source, &site, inner)?;
         }

@@ -34,7 +34,10 @@ impl Walker<'_> {
             let value = self.variable(name);
             self.budget
                 .spend(value.choices.iter().map(|it| it.text.len() + 1).sum())?;
-            if !is_surely_number(&value) {
+            // In `a$?`, the digits that end the name are not known.
+            let name_is_sure =
+                expression.is_exact() || !name.contains(|it: char| it.is_ascii_digit());
+            if !name_is_sure || !is_surely_number(&value) {
                 harmless = false;
                 self.reexamine_value(source, &expression.span, &value)?;
             }

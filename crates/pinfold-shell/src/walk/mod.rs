@@ -275,8 +275,13 @@ impl Walker<'_> {
                 self.scope.enter_loop();
                 self.list(source, list)
             }
-            Kind::For { name, values, body } => {
-                self.for_loop(source, name, values.as_deref())?;
+            Kind::For {
+                name,
+                values,
+                body,
+                selects,
+            } => {
+                self.loop_variable(source, name, values.as_deref(), !selects)?;
                 self.scope.enter_loop();
                 self.list(source, body)
             }
@@ -293,7 +298,13 @@ impl Walker<'_> {
         }
     }
 
-    fn for_loop(&mut self, source: &Source<'_>, name: &Word, words: Option<&[Word]>) -> Bounded {
+    fn loop_variable(
+        &mut self,
+        source: &Source<'_>,
+        name: &Word,
+        words: Option<&[Word]>,
+        certain: bool,
+    ) -> Bounded {
         let mut choices = match words {
             Some(words) => self.expand(source, words)?.concat(),
             None => Vec::new(),
@@ -304,7 +315,7 @@ impl Walker<'_> {
         choices.iter_mut().for_each(|choice| choice.many = false);
         let value = Value {
             choices: choices.into(),
-            certain: true,
+            certain,
         };
         match self.assign(name.bare().unwrap_or_default(), value, false) {
             Some(concern) => self.record(source, &name.span, None, concern),

@@ -48,6 +48,11 @@ impl Walker<'_> {
     ) -> Bounded {
         let turns = self.expand(source, words)?;
         let mark = self.scope.mark();
+        // Before a command, an assignment lasts only as long as that does.
+        let temporary = assignments.iter().filter(|_| !words.is_empty());
+        let shadowed: Vec<_> = temporary
+            .map(|it| (&it.name, self.variable(&it.name)))
+            .collect();
         for assignment in assignments {
             let value = self.assigned_value(source, assignment)?;
             let splits_a_line =
@@ -73,6 +78,10 @@ impl Walker<'_> {
                 let finding = Finding::BuiltIn("it runs no program").or_stricter(concern.clone());
                 self.record(source, span, None, finding)?;
             }
+        }
+        for (name, mut value) in shadowed {
+            value.certain = false;
+            self.scope.set(name, value);
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 //! Only `differential` runs anything. Every other string here is classified and never run.
 
 mod cases;
+mod differential;
 mod generator;
 mod limits;
 mod properties;
