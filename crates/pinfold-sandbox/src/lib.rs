@@ -24,6 +24,7 @@ mod keeper;
 #[cfg(target_os = "linux")]
 mod namespaces;
 mod notices;
+mod promise;
 mod protocol;
 mod sandbox;
 #[cfg(target_os = "linux")]
@@ -39,6 +40,7 @@ pub use config::{Backend, Config, Limits, Network};
 pub use error::{Error, ErrorKind, Result};
 pub use executor::Executor;
 pub use gateway::{Gateway, Guard, Loopback, SocketKind};
+pub use promise::Promise;
 pub use rustix::process::Signal;
 
 /// Locks `mutex`. No critical section in this crate can leave its data half changed.
