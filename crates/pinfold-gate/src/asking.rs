@@ -38,12 +38,16 @@ impl Asking {
         self.approver = approver;
     }
 
+    #[cfg(target_os = "linux")]
     pub(crate) fn has_approver(&self) -> bool {
         self.approver.is_some()
     }
 
-    pub(crate) fn forget_refusals(&mut self) {
+    /// Forgets what was declined, and returns what is still being asked.
+    pub(crate) fn end_command(&mut self) -> Vec<Destination> {
         self.declined.clear();
+        self.forget_closed_questions();
+        self.open.keys().cloned().collect()
     }
 
     /// Connections to one destination share one question. `None` means that nobody can be asked.
@@ -62,9 +66,13 @@ impl Asking {
         Some(answer)
     }
 
-    fn question(&mut self, destination: &Destination) -> Option<Arc<OnceCell<Answer>>> {
+    fn forget_closed_questions(&mut self) {
         self.open
             .retain(|_, question| question.upgrade().is_some_and(|cell| !cell.initialized()));
+    }
+
+    fn question(&mut self, destination: &Destination) -> Option<Arc<OnceCell<Answer>>> {
+        self.forget_closed_questions();
         if let Some(question) = self.open.get(destination).and_then(Weak::upgrade) {
             return Some(question);
         }

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
 use pinfold_policy::Source;
+use tokio::sync::Notify;
 
 use crate::asking::Asking;
 use crate::environment::Certificates;
@@ -45,6 +46,7 @@ pub(crate) struct State {
     pub(crate) published: Mutex<Option<Published>>,
     pub(crate) host_proxy: Mutex<Weak<HostProxy>>,
     pub(crate) certificates: OnceLock<Vec<Certificates>>,
+    pub(crate) command_ended: Notify,
     observer: Mutex<Option<Observer>>,
     notices: Mutex<Notices>,
 }
@@ -73,6 +75,7 @@ impl Gate {
             published: Mutex::default(),
             host_proxy: Mutex::default(),
             certificates: OnceLock::new(),
+            command_ended: Notify::new(),
             observer: Mutex::default(),
             notices: Mutex::default(),
         }));
@@ -131,7 +134,10 @@ impl Gate {
         for inside in self.0.sandboxes.all() {
             inside.catch_up();
         }
-        lock(&self.0.asking).forget_refusals();
+        for destination in lock(&self.0.asking).end_command() {
+            self.notice(Notice::Unanswered(destination));
+        }
+        self.0.command_ended.notify_waiters();
         let notices = std::mem::take(&mut *lock(&self.0.notices));
         notices.into_text(&self.0.user, command_failed)
     }

@@ -11,7 +11,13 @@ const MAX_NOTICES: usize = 10;
 pub(crate) enum Notice {
     Refused(Decision),
     /// A connection to a port of the sandbox's own loopback on which nothing listens.
+    #[cfg_attr(
+        not(target_os = "linux"),
+        expect(dead_code, reason = "only the trap sees these")
+    )]
     NobodyListens(Destination),
+    /// The user has not answered yet.
+    Unanswered(Destination),
     /// An allowed connection that failed, with the cause.
     Failed(Destination, String),
     /// Something that the gate cannot do here.
@@ -50,7 +56,11 @@ impl Notices {
             }
             Notice::Refused(decision) => Some(refusal(&decision, "")),
             Notice::Limit(text) => Some(text),
-            Notice::NobodyListens(_) | Notice::Failed(..) if !command_failed => None,
+            _ if !command_failed => None,
+            Notice::Unanswered(destination) => Some(format!(
+                "The connection to {destination} was still waiting for the user's answer. \
+                 To open it: --allow-host {destination}"
+            )),
             Notice::NobodyListens(destination) => Some(format!(
                 "Nothing listens on {destination} in the sandbox, which has its own loopback. \
                  To reach that port on the host: --allow-host {destination}{}",

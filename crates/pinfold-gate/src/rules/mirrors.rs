@@ -159,8 +159,12 @@ fn read_ini(user: &User, files: impl IntoIterator<Item = PathBuf>) -> BTreeMap<S
             if content.is_empty() || content.starts_with(['#', ';', '[']) {
                 continue;
             }
-            let pair = content.split_once('=').or_else(|| content.split_once(": "));
-            if let Some((key, value)) = pair.filter(|(key, _)| !key.contains("://")) {
+            let pair = content
+                .split_once(['=', ':'])
+                .filter(|_| !content.starts_with('@'));
+            // The key of an npm scope has a colon of its own.
+            let pair = pair.or_else(|| content.split_once('='));
+            if let Some((key, value)) = pair.filter(|(_, value)| !value.starts_with("//")) {
                 last_key = key.trim_end();
                 let value = value.trim_start().trim_matches(['"', '\'']);
                 settings.insert(last_key.to_owned(), value.to_owned());
@@ -173,4 +177,65 @@ fn read_ini(user: &User, files: impl IntoIterator<Item = PathBuf>) -> BTreeMap<S
         }
     }
     settings
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::{damaged, seeded};
+
+    const FILES: [(&str, &str); 4] = [
+        (
+            ".npmrc",
+            "registry=https://me:pw@a.test/\n@x:registry = 'http://b.test:81'\n",
+        ),
+        (
+            ".pip/pip.conf",
+            "[global]\nextra-index-url:\n  https://a.test\nindex-url: http://b.test\n",
+        ),
+        (
+            ".cargo/config.toml",
+            "[source.x]\nregistry = 'sparse+https://a.test/'\n",
+        ),
+        (
+            ".config/uv/uv.toml",
+            "[[index]]\nurl = 'https://a.test'\ndefault = true\n",
+        ),
+    ];
+
+    fn mirrors_in(name: &str, bytes: &[u8]) -> [Mirrors; 3] {
+        let home = tempfile::tempdir().unwrap();
+        pinfold_testkit::write(home.path().join(name), bytes);
+        let user = User {
+            variables: [("HOME", home.path())].into_iter().collect(),
+            paths: None,
+        };
+        [npm(&user), pypi(&user), cargo(&user)]
+    }
+
+    #[test]
+    fn each_tools_file_is_read() {
+        for (name, text) in FILES {
+            let mut urls = mirrors_in(name, text.as_bytes())
+                .into_iter()
+                .flat_map(|found| found.urls);
+            assert!(urls.any(|url| url.contains("https://a.test")), "{name}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn no_file_panics_or_gives_a_variable_that_cannot_be_set(
+            (name, bytes) in prop::sample::select(&FILES[..])
+                .prop_flat_map(|(name, text)| (Just(name), damaged(text.into())))
+        ) {
+            for (name, value) in mirrors_in(name, &bytes).into_iter().flat_map(|found| found.variables) {
+                prop_assert!(!name.contains(['\0', '=']) && !value.contains('\0'));
+            }
+        }
+    }
 }

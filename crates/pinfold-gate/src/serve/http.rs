@@ -31,10 +31,16 @@ pub(super) async fn exchange(
 
     let upload = async {
         match request.body.copy(&mut from_client, &mut to_server).await {
-            Err(error) if is_clients_fault(&error) => Err(error),
+            Err(error) if is_clients_fault(&error) => return Err(error),
+            Ok(()) if !request.upgrades => {
+                // Further requests go nowhere, but the server should learn when the client leaves.
+                tokio::io::copy(&mut from_client, &mut tokio::io::sink()).await?;
+                let _ = to_server.shutdown().await;
+            }
             // A server may stop reading and answer early.
-            _ => std::future::pending().await,
+            _ => {}
         }
+        std::future::pending().await
     };
     let download = async {
         let status = pass_heads(&mut from_server, &mut to_client).await?;

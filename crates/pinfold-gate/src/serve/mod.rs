@@ -10,8 +10,10 @@ mod tls;
 mod upstream;
 
 use std::io;
+use std::pin::pin;
+use std::time::Duration;
 
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncWriteExt, Interest};
 use tokio::net::TcpStream;
 
 pub(crate) use self::proxy::{Proxy, USER_NAME};
@@ -20,6 +22,9 @@ use self::relay::{Broken, pump, relay_with, reset};
 use crate::notices::Notice;
 use crate::rules::{Host, Reason};
 use crate::{Decision, Destination, Gate};
+
+/// Unread bytes keep a socket readable, so there is no event to wait for.
+const HANG_UP_POLL: Duration = Duration::from_millis(100);
 
 /// How a connection came in, which decides the upstream proxy that it goes out by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,10 +68,7 @@ async fn open(
     let decision = tokio::select! {
         biased;
         decision = gate.admit(destination) => decision,
-        () = hung_up(client) => {
-            gate.record(&gate.judge(destination));
-            return Err(Failure::ClientLeft);
-        }
+        () = gone(gate, client, destination) => return Err(Failure::ClientLeft),
     };
     let link = dial::dial(gate, decision, entrance).await;
     if let Err(Failure::Unreachable(error)) = &link {
@@ -75,9 +77,25 @@ async fn open(
     link
 }
 
-async fn hung_up(client: &TcpStream) {
-    if let Ok(1..) = client.peek(&mut [0]).await {
-        std::future::pending().await
+/// Ends when a client that waits for the user's answer has left, so that the question goes too.
+async fn gone(gate: &Gate, client: &TcpStream, destination: &Destination) {
+    let mut byte = [0];
+    let mut command_ended = pin!(gate.0.command_ended.notified());
+    tokio::select! {
+        biased;
+        () = &mut command_ended => {}
+        peeked = client.peek(&mut byte) => match peeked {
+            // Once it has sent something, closing may only mean that it has no more to say.
+            Ok(1..) => command_ended.await,
+            _ => return gate.record(&gate.judge(destination)),
+        },
+    }
+    while client
+        .ready(Interest::READABLE)
+        .await
+        .is_ok_and(|ready| !ready.is_read_closed())
+    {
+        tokio::time::sleep(HANG_UP_POLL).await;
     }
 }
 

@@ -10,6 +10,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::message::{Forward, Request, read_head};
+use super::relay::is_reset;
 use super::socks::{self, Reply};
 use super::{Entrance, Failure, Link, http, open, tunnel};
 use crate::inside::Inside;
@@ -40,6 +41,9 @@ impl Proxy {
     pub(crate) async fn serve(self: Arc<Self>, mut client: TcpStream) {
         if let Err(error) = self.serve_request(&mut client).await {
             tracing::debug!("a proxy request failed: {error}");
+        }
+        if is_reset(&client) {
+            return;
         }
         // Closing with bytes unread would reset the connection, and could lose the answer.
         let _ = client.shutdown().await;

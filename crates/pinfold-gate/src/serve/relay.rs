@@ -45,6 +45,10 @@ pub(super) fn reset(stream: &TcpStream) {
     let _ = SockRef::from(stream).set_linger(Some(Duration::ZERO));
 }
 
+pub(super) fn is_reset(stream: &TcpStream) -> bool {
+    matches!(SockRef::from(stream).linger(), Ok(Some(_)))
+}
+
 /// Moves one direction until it ends, and passes the end on. An idle connection holds no buffer.
 pub(super) async fn pump(source: &TcpStream, sink: &TcpStream) -> Result<(), Broken> {
     loop {

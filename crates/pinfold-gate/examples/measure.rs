@@ -1,0 +1,172 @@
+//! Measures what the gate costs, each figure beside the same work without it, in one run.
+//!
+//! `cargo run --release -p pinfold-gate --example measure`. It needs Linux and curl, and connects
+//! only to its own server on loopback.
+
+use std::error::Error;
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
+use std::time::Instant;
+
+use pinfold_gate::{Gate, GateConfig};
+use pinfold_policy::{PathOptions, Paths, Source};
+use pinfold_sandbox::{Backend, Command, Config, Executor, Network};
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+const MEGABYTES: usize = 200;
+const DOWNLOADS: usize = 9;
+const COLD_STARTS: usize = 101;
+const SESSIONS: usize = 200;
+
+fn main() -> Result<()> {
+    let workspace = tempfile::tempdir()?;
+    let paths = Paths::open(PathOptions::new(workspace.path()))?;
+    downloads(&paths)?;
+    cold_starts(&paths)?;
+    idle_sessions(&paths)
+}
+
+fn downloads(paths: &Paths) -> Result<()> {
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    let address = listener.local_addr()?;
+    std::thread::spawn(move || {
+        listener
+            .incoming()
+            .try_for_each(|client| send_file(client?))
+    });
+
+    let direct = executor(paths, Network::Unrestricted);
+    let gated = executor(paths, gate(&[&address.to_string()])?);
+    let ways = [
+        ("direct", &direct, "--noproxy '*'"),
+        ("no proxy", &gated, "--noproxy '*'"),
+        ("HTTP proxy", &gated, "--noproxy ''"),
+        ("CONNECT", &gated, "--noproxy '' --proxytunnel"),
+        ("SOCKS5", &gated, "--noproxy '' -x $SOCKS5_PROXY"),
+    ];
+    run(&gated, "true")?;
+    let peak_before = status("VmHWM")?;
+    let times = medians(DOWNLOADS, ways.len(), |way| {
+        let (_, executor, flags) = ways[way];
+        run(
+            executor,
+            &format!("exec curl -fsS -o /dev/null {flags} http://{address}/"),
+        )
+    })?;
+    println!("A download of {MEGABYTES} MB by curl, median of {DOWNLOADS}");
+    for ((name, ..), seconds) in ways.iter().zip(&times) {
+        let (speed, ratio) = (MEGABYTES as f64 / seconds, times[0] / seconds);
+        println!("  {name:<11}{speed:>6.0} MB/s  {ratio:.2} of direct");
+    }
+    println!(
+        "  peak memory {peak_before} KiB before, {} KiB after",
+        status("VmHWM")?
+    );
+    Ok(())
+}
+
+fn cold_starts(paths: &Paths) -> Result<()> {
+    let times = medians(COLD_STARTS, 2, |gated| {
+        let network = if gated == 1 {
+            gate(&[])?
+        } else {
+            Network::None
+        };
+        run(&executor(paths, network), "true")
+    })?;
+    let (without, with) = (times[0] * 1e3, times[1] * 1e3);
+    println!("A new sandbox that runs `bash -c true`, median of {COLD_STARTS}");
+    println!(
+        "  {without:.2} ms without the gate, {with:.2} ms with it: {:.2} times",
+        with / without
+    );
+    Ok(())
+}
+
+fn idle_sessions(paths: &Paths) -> Result<()> {
+    println!("{SESSIONS} idle sessions, growth of the host process");
+    let descriptors = || std::fs::read_dir("/proc/self/fd").map(|entries| entries.count() as i64);
+    let mut sessions = Vec::new();
+    for (name, gated) in [("with the gate", true), ("without it", false)] {
+        let before = (status("VmRSS")?, descriptors()?, status("Threads")?);
+        for _ in 0..SESSIONS {
+            let session = executor(paths, if gated { gate(&[])? } else { Network::None });
+            run(&session, "true")?;
+            sessions.push(session);
+        }
+        println!(
+            "  {name:<14}{:>6} KiB {:>5} descriptors {:>4} threads",
+            status("VmRSS")? - before.0,
+            descriptors()? - before.1,
+            status("Threads")? - before.2,
+        );
+    }
+    Ok(())
+}
+
+fn send_file(mut client: TcpStream) -> io::Result<()> {
+    static MEGABYTE: [u8; 1_000_000] = [0; _];
+    for line in BufReader::new(&client).lines() {
+        if line?.is_empty() {
+            break;
+        }
+    }
+    write!(
+        client,
+        "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n",
+        MEGABYTES * MEGABYTE.len()
+    )?;
+    (0..MEGABYTES).try_for_each(|_| client.write_all(&MEGABYTE))
+}
+
+fn gate(rules: &[&str]) -> Result<Network> {
+    let gate = Gate::new(GateConfig::default())?;
+    for rule in rules {
+        gate.allow(rule.parse()?, Source::Library)?;
+    }
+    Ok(Network::Gated(Arc::new(gate)))
+}
+
+fn executor(paths: &Paths, network: Network) -> Executor {
+    let config = Config {
+        backend: Backend::Namespaces,
+        session: true,
+        env: vec![("PATH".into(), "/usr/bin:/bin".into())],
+        network,
+        ..Config::default()
+    };
+    Executor::new(paths.clone(), config)
+}
+
+fn run(executor: &Executor, script: &str) -> Result<()> {
+    let status = executor.spawn(Command::new("bash", ["-c", script]))?.wait();
+    match status.success() {
+        true => Ok(()),
+        false => Err(format!("`{script}`: {status}").into()),
+    }
+}
+
+/// Seconds for each variant. They take turns, so that load on the machine hits all alike.
+fn medians(rounds: usize, variants: usize, work: impl Fn(usize) -> Result<()>) -> Result<Vec<f64>> {
+    let mut samples = vec![Vec::new(); variants];
+    for _ in 0..rounds {
+        for (variant, samples) in samples.iter_mut().enumerate() {
+            let start = Instant::now();
+            work(variant)?;
+            samples.push(start.elapsed());
+        }
+    }
+    let median = |samples: &mut Vec<std::time::Duration>| {
+        samples.select_nth_unstable(rounds / 2).1.as_secs_f64()
+    };
+    Ok(samples.iter_mut().map(median).collect())
+}
+
+fn status(field: &str) -> Result<i64> {
+    let status = std::fs::read_to_string("/proc/self/status")?;
+    let line = status.lines().find(|line| line.starts_with(field));
+    let value = line.and_then(|line| line.split_whitespace().nth(1));
+    Ok(value.ok_or("no such field")?.parse()?)
+}
