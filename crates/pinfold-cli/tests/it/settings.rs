@@ -136,13 +136,19 @@ read_roots = ["secret", "frozen", ".envrc"]
 writable_roots = ["secret", "frozen", ".envrc"]
 "#;
 
+/// A world with the paths that [`WIDEST`] names.
+fn furnished() -> World {
+    let world = World::new();
+    for name in ["secret", "frozen", ".envrc"] {
+        world.write(name, CANARY);
+    }
+    world
+}
+
 #[test]
 fn no_setting_lifts_a_hidden_or_a_read_only_path() {
     as_each_user(|| {
-        let world = World::new();
-        world.write("secret", CANARY);
-        world.write("frozen", "");
-        world.write(".envrc", "");
+        let world = furnished();
         world.set_user(&format!("{WIDEST}unprotect = ['.envrc']"));
         assert!(
             can_read(&world, "secret")
@@ -154,21 +160,17 @@ fn no_setting_lifts_a_hidden_or_a_read_only_path() {
         assert!(!can_write(&world, ".envrc"));
 
         let rules = "[sandbox]\nhidden = ['secret']\nread_only = ['frozen', '.envrc']";
-        world.write(".pinfold/config.toml", rules);
-        world.set_user(&format!("{WIDEST}unprotect = ['.envrc']"));
-        assert!(!can_read(&world, "secret"));
+        let project = world.write(".pinfold/config.toml", format!("{rules} # {CANARY}"));
+        let everything = "['.envrc', 'secret', 'frozen', '.pinfold', '.pinfold/config.toml']";
+        world.set_user(&format!("{WIDEST}unprotect = {everything}"));
+        assert!(!can_read(&world, "secret") && !can_read(&world, project));
         assert!(!can_write(&world, "frozen") && !can_write(&world, ".envrc"));
-
-        for path in ["secret", "frozen", ".pinfold/config.toml"] {
-            world.set_user(&format!("{WIDEST}unprotect = ['{path}']"));
-            world.run(&["tools"]).exited(2).said("unprotect");
-        }
     });
 }
 
 #[test]
 fn no_setting_lifts_the_deny_list_or_a_deny_rule() {
-    let world = World::new();
+    let world = furnished();
     let verdict = |command| world.run(&["check", "--json", command]).json()["verdict"].clone();
     world.set_user(&format!("{WIDEST}enabled = false"));
     assert_eq!(verdict("git push"), "allow");
