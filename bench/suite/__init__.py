@@ -1,0 +1,1 @@
+"""Pinfold beside its peers, in turns, in one run."""

@@ -1,0 +1,33 @@
+"""Runs the named parts, or all of them, and prints Markdown tables."""
+
+import os
+import platform
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from . import commands, growth, memory, projects, search
+
+PARTS: dict[str, Callable[[Path], None]] = {
+    "cold": commands.cold,
+    "peers": commands.against_peers,
+    "warm": commands.warm,
+    "search": search.against_ripgrep,
+    "projects": projects.build_and_test,
+    "memory": memory.footprint,
+    "growth": growth.tenfold,
+}
+
+
+def main(names: list[str]) -> None:
+    if unknown := [name for name in names if name not in PARTS]:
+        sys.exit(f"unknown part {unknown[0]}; choose from {', '.join(PARTS)}")
+    print(f"Linux {platform.release()}, {os.cpu_count()} cores, uid {os.getuid()}")
+    with tempfile.TemporaryDirectory(prefix="pinfold-bench-", dir="/var/tmp") as scratch:
+        for name in names or PARTS:
+            print(f"\n## {name}\n", flush=True)
+            PARTS[name](Path(scratch))
+
+
+main(sys.argv[1:])

@@ -1,0 +1,45 @@
+"""Published projects' own builds and tests, in a warm session and with no sandbox."""
+
+import shutil
+import subprocess
+import sys
+import tarfile
+from functools import partial
+from pathlib import Path
+
+from .harness import in_turns, program, ratio, row, server, table
+
+
+def rust_project(scratch: Path) -> Path:
+    fetcher = scratch / "fetcher"
+    subprocess.run(["cargo", "new", "--quiet", "--vcs", "none", fetcher], check=True)
+    for step in (["add", "--quiet", "semver@=1.0.26"], ["vendor", "--quiet"]):
+        subprocess.run(["cargo", *step], cwd=fetcher, check=True, stdout=subprocess.DEVNULL)
+    project = Path(shutil.move(fetcher / "vendor/semver", scratch / "semver"))
+    subprocess.run(["cargo", "fetch", "--quiet"], cwd=project, check=True)
+    return project
+
+
+def python_project(scratch: Path) -> Path:
+    pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--dest", str(scratch)]
+    subprocess.run([*pip, "--no-binary", "toolz", "toolz==1.0.0"], check=True)
+    with tarfile.open(scratch / "toolz-1.0.0.tar.gz") as archive:
+        archive.extractall(scratch, filter="data")
+    project = scratch / "toolz-1.0.0"
+    subprocess.run([sys.executable, "-m", "venv", project / ".venv"], check=True)
+    subprocess.run([project / ".venv/bin/pip", "install", "--quiet", "pytest"], check=True)
+    return project
+
+
+def build_and_test(scratch: Path) -> None:
+    cargo = "rm -rf target && cargo test --offline --quiet --tests 2>&1"
+    pytest = ".venv/bin/python -m pytest -q toolz"
+    table("Work", "No sandbox ms", "Pinfold ms", "Ratio")
+    for name, project, command, rounds in (
+        ("semver 1.0.26: clean build and `cargo test`", rust_project(scratch), cargo, 14),
+        ("toolz 1.0.0: `pytest`", python_project(scratch), pytest, 30),
+    ):
+        with server(project) as session:
+            bare = program(["bash", "-c", command], project)
+            times = in_turns({"bare": bare, "ours": partial(session.bash, command)}, rounds)
+        row(name, *times.values(), ratio(times["ours"], times["bare"]))
