@@ -106,8 +106,9 @@ impl<'d> Index<'d> {
         let middle = expected.unwrap_or(from).max(from).min(count);
         let offset = self.starts[middle];
         let later = memmem::find(&self.text[offset..], &wanted).map(|at| to_line(offset + at));
-        let reach = later.map_or(0, |later| middle.saturating_sub(later - middle));
-        let floor = floor.max(self.starts[reach]);
+        // An earlier place wins only if it is nearer.
+        let reach = later.map_or(0, |later| (middle + 1).saturating_sub(later - middle));
+        let floor = floor.max(self.starts[reach.min(middle)]);
         let window = &self.text[floor..(offset + wanted.len() - 1).min(self.text.len())];
         memmem::rfind(window, &wanted)
             .map(|at| to_line(floor + at))
