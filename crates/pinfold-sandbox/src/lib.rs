@@ -18,7 +18,9 @@ mod command;
 mod config;
 mod error;
 mod executor;
+mod explain;
 mod gateway;
+mod git;
 mod helper;
 mod keeper;
 #[cfg(target_os = "linux")]
@@ -39,6 +41,7 @@ pub use command::Command;
 pub use config::{Backend, Config, Limits, Network};
 pub use error::{Error, ErrorKind, Result};
 pub use executor::Executor;
+pub use explain::{Refusal, refusals};
 pub use gateway::{Gateway, Guard, Loopback, SocketKind};
 pub use promise::Promise;
 pub use rustix::process::Signal;

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Access, Basis, Decision, IgnoreFile, Mask, Provided, Provision, Root, Rule, names};
+use crate::disk::Disk;
 use crate::git::Repository;
 use crate::{Source, Variables};
 
@@ -103,6 +104,16 @@ impl PathPolicy {
     /// Makes `path` absolute, from the workspace, and resolves it.
     pub fn resolve(&self, path: impl AsRef<Path>) -> PathBuf {
         crate::resolve(&self.workspace().join(path))
+    }
+
+    /// Resolves a path from the user's own settings, unless it leads through a symlink that a
+    /// command could have made.
+    pub fn resolve_unplanted(&self, path: &Path) -> Option<PathBuf> {
+        let found = Disk::default().resolve(path);
+        let mut links = found.links.iter();
+        let is_planted =
+            links.any(|(link, _)| self.grant_on(link, Actor::Command).access.can_write());
+        (!is_planted).then_some(found.path)
     }
 
     /// `path` for a message: relative to the workspace, with control characters escaped.

@@ -1,0 +1,259 @@
+//! Works out what the sandbox withheld from a command that failed.
+//!
+//! Mounts refuse in silence, so the evidence is what the command printed and what it said. Every
+//! path found there is put to the policy, and only what the policy does withhold is reported.
+
+mod mentions;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use pinfold_policy::{Access, Grant, PathPolicy, Rule};
+
+use mentions::{Intent, Mention};
+
+const MOST_REFUSALS: usize = 5;
+
+/// The sandbox has its own of these, and nothing of the host's is missed in them.
+const PRIVATE: &[&str] = &["/dev", "/proc", "/sys"];
+
+/// Something that the sandbox withheld. It displays as a notice.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Refusal {
+    /// What to grant or, when no grant would help, what is protected. Resolved.
+    pub path: PathBuf,
+    /// The grant that would lift the refusal, if there is one.
+    pub grant: Option<Grant>,
+    message: String,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+/// Explains the failure of `command`, which ran in `cwd` and printed `output`. Without `output`,
+/// or when it names nothing, the command's own words are examined.
+pub fn refusals(policy: &PathPolicy, command: &str, cwd: &Path, output: &str) -> Vec<Refusal> {
+    let case = Case {
+        policy,
+        cwd: policy.resolve(cwd),
+        command,
+    };
+    let mut found = case.examine(mentions::in_output(output));
+    if found.is_empty() {
+        found = case.examine(mentions::in_command(command));
+    }
+    if output.contains("not a git repository") || (output.is_empty() && case.runs_git()) {
+        found.extend(case.repository_outside());
+    }
+    found
+}
+
+struct Case<'a> {
+    policy: &'a PathPolicy,
+    cwd: PathBuf,
+    command: &'a str,
+}
+
+impl Case<'_> {
+    fn examine(&self, mentions: Vec<Mention<'_>>) -> Vec<Refusal> {
+        // A shell says "No such file" of a redirection too; only the command shows it was a write.
+        let mut written = mentions::in_command(self.command);
+        written.retain(|mention| mention.intent != Intent::Read);
+        let mut found: Vec<Refusal> = Vec::new();
+        for mut mention in mentions {
+            if mention.intent == Intent::Read && written.iter().any(|w| w.text == mention.text) {
+                mention.intent = Intent::Write;
+            }
+            let refusal = self
+                .places(&mention)
+                .iter()
+                .find_map(|path| self.judge(path, mention.intent));
+            found.extend(refusal.filter(|new| !found.iter().any(|old| old.path == new.path)));
+            if found.len() == MOST_REFUSALS {
+                break;
+            }
+        }
+        found
+    }
+
+    /// Where a mention may point.
+    fn places(&self, mention: &Mention<'_>) -> Vec<PathBuf> {
+        let in_home = ["~/", "$HOME/", "${HOME}/"]
+            .iter()
+            .find_map(|home| mention.text.strip_prefix(home));
+        let named = match (in_home, self.policy.home()) {
+            (Some(rest), Some(home)) => home.join(rest),
+            _ => PathBuf::from(mention.text),
+        };
+        let path = self.policy.resolve(self.cwd.join(&named));
+        let is_real = path.symlink_metadata().is_ok();
+        let mut places = Vec::from_iter((is_real || mention.is_surely_a_path).then_some(path));
+        // The command may have changed its folder, and git names files from the top of its own.
+        if !is_real && named.is_relative() && mention.is_surely_a_path {
+            let masked = self.policy.masks().iter().map(|mask| &mask.path);
+            let inside = masked.filter(|path| path.starts_with(self.policy.workspace()));
+            places.extend(
+                inside
+                    .filter(|path| path.ends_with(&named))
+                    .take(1)
+                    .cloned(),
+            );
+        }
+        places
+    }
+
+    fn judge(&self, path: &Path, intent: Intent) -> Option<Refusal> {
+        let decision = self.policy.judge_for_commands(path);
+        let shown = self.policy.display(path);
+        match (decision.access, intent) {
+            (Access::ReadOnly | Access::ReadWrite, Intent::Read) => None,
+            (Access::ReadWrite, Intent::Write) => None,
+            (Access::ReadWrite, Intent::Remove) => self.pinned(path),
+            _ if decision.rule.is_protection() => {
+                let mut message =
+                    format!("{shown} is protected, and no grant lifts that. It is {decision}.");
+                if decision.rule.can_be_unprotected() {
+                    let entry = self.policy.display(&decision.origin);
+                    message += &format!(" The user can list {entry:?} in sandbox.unprotect.");
+                }
+                if self.runs_git()
+                    && path.is_file()
+                    && !decision.origin.iter().any(|part| part == ".git")
+                {
+                    message += " Git cannot stage, replace or remove it here, so a checkout, merge or \
+                                reset that changes it has to be run outside the sandbox.";
+                }
+                Some(protected(decision.origin, message))
+            }
+            _ if decision.rule == Rule::Cache || PRIVATE.iter().any(|p| path.starts_with(p)) => {
+                None
+            }
+            _ if decision.rule == Rule::NoWritableRoots => {
+                let message = format!("{shown} cannot be written: {}.", decision.rule);
+                Some(protected(decision.origin, message))
+            }
+            (Access::Outside, Intent::Read) => {
+                let is_withheld = path.exists() && !self.is_skeleton(path);
+                is_withheld.then(|| self.needs(Grant::Read, path, path, "is outside the sandbox"))
+            }
+            (access, _) => {
+                let existing = path.ancestors().find(|above| above.exists())?;
+                let state = match access {
+                    Access::Outside if self.is_scratch(existing) => return None,
+                    Access::Outside => "is outside the sandbox",
+                    _ => "is read-only in the sandbox",
+                };
+                // A file is replaced by way of its folder, unless that would open far more.
+                let folder = existing
+                    .parent()
+                    .filter(|folder| !existing.is_dir() && !self.is_skeleton(folder));
+                Some(self.needs(Grant::Write, path, folder.unwrap_or(existing), state))
+            }
+        }
+    }
+
+    fn needs(&self, grant: Grant, path: &Path, root: &Path, state: &str) -> Refusal {
+        let (flag, verb) = match grant {
+            Grant::Read => ("--read-root", "read"),
+            Grant::Write => ("--writable-root", "write"),
+        };
+        let shown = self.policy.display(path);
+        if grant == Grant::Write
+            && self
+                .policy
+                .home()
+                .is_some_and(|home| home.starts_with(root))
+        {
+            let message = format!(
+                "{shown} {state}. Write in the workspace or $TMPDIR, or have the user create a \
+                 folder for it and grant that with {flag}."
+            );
+            return protected(path.to_owned(), message);
+        }
+        Refusal {
+            message: format!(
+                "{shown} {state}. `{flag} {}` would let commands {verb} it.",
+                shell_word(root)
+            ),
+            path: root.to_owned(),
+            grant: Some(grant),
+        }
+    }
+
+    fn pinned(&self, path: &Path) -> Option<Refusal> {
+        let pin = self.policy.pins().iter().find(|pin| *pin == path)?;
+        let inside = self
+            .policy
+            .masks()
+            .iter()
+            .find(|mask| mask.path.starts_with(pin));
+        let what = inside.map_or("a path".into(), |mask| self.policy.display(&mask.path));
+        let shown = self.policy.display(pin);
+        let message =
+            format!("{shown} cannot be moved or removed: it holds {what}, which is protected.");
+        Some(protected(pin.clone(), message))
+    }
+
+    fn repository_outside(&self) -> Option<Refusal> {
+        let top = self
+            .cwd
+            .ancestors()
+            .find(|folder| folder.join(".git").exists())?;
+        let is_outside =
+            self.policy.judge_for_commands(&top.join(".git")).access == Access::Outside;
+        is_outside.then(|| Refusal {
+            message: format!(
+                "The workspace is only part of the git repository in {0}. `--read-root {0}` would \
+                 let git read it, and `--writable-root {0}` commit to it.",
+                shell_word(top)
+            ),
+            path: top.to_owned(),
+            grant: Some(Grant::Read),
+        })
+    }
+
+    fn runs_git(&self) -> bool {
+        let mut words = self
+            .command
+            .split(|c: char| !c.is_alphanumeric() && !"-._".contains(c));
+        words.any(|word| word == "git")
+    }
+
+    /// Whether the sandbox has a writable folder of its own at `folder`.
+    fn is_scratch(&self, folder: &Path) -> bool {
+        let home = self.policy.home();
+        folder == Path::new("/tmp")
+            || home.is_some_and(|home| folder == home || folder == home.join(".cache"))
+    }
+
+    /// Whether the sandbox has a folder at `path`, though not the host's.
+    fn is_skeleton(&self, path: &Path) -> bool {
+        let roots = self.policy.roots().iter().map(|root| &root.path);
+        let provided = self.policy.provided().iter().map(|provided| &provided.path);
+        self.is_scratch(path) || roots.chain(provided).any(|inner| inner.starts_with(path))
+    }
+}
+
+fn protected(path: PathBuf, message: String) -> Refusal {
+    Refusal {
+        path,
+        grant: None,
+        message,
+    }
+}
+
+/// `path` as it can be pasted into a shell.
+fn shell_word(path: &Path) -> String {
+    let text = path.to_string_lossy().replace(char::is_control, "?");
+    match text
+        .chars()
+        .all(|c| c.is_alphanumeric() || "/._-+@".contains(c))
+    {
+        true => text,
+        false => format!("'{}'", text.replace('\'', r"'\''")),
+    }
+}

@@ -1,0 +1,185 @@
+//! The host's work in folders that commands can write: by handle, and through no symlink.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::{Component, Path, PathBuf};
+
+use rustix::fs::{self, AtFlags, Mode, OFlags, RawMode};
+use rustix::io::Errno;
+
+/// Opens a folder that may be searched but not listed.
+#[cfg(target_os = "linux")]
+const SEARCH: OFlags = OFlags::PATH;
+#[cfg(not(target_os = "linux"))]
+const SEARCH: OFlags = OFlags::RDONLY;
+
+const ALWAYS: OFlags = OFlags::NOFOLLOW.union(OFlags::CLOEXEC);
+
+pub(super) struct Folder {
+    handle: OwnedFd,
+    path: PathBuf,
+}
+
+/// Changes whenever the file does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Stamp([i128; 4]);
+
+impl Stamp {
+    pub(super) fn of(path: &Path) -> Option<Self> {
+        let found = fs::lstat(path).ok()?;
+        Some(Self([
+            found.st_ino.into(),
+            found.st_size.into(),
+            found.st_ctime.into(),
+            found.st_ctime_nsec.into(),
+        ]))
+    }
+}
+
+impl Folder {
+    /// `path` is resolved, so a symlink anywhere in it is a command's doing.
+    pub(super) fn open(path: &Path) -> io::Result<Self> {
+        let mut folder = Self {
+            handle: fs::open("/", SEARCH | ALWAYS, Mode::empty())?,
+            path: "/".into(),
+        };
+        for part in path.components() {
+            match part {
+                Component::RootDir => {}
+                Component::Normal(name) => folder = folder.enter(name)?,
+                _ => return Err(io::ErrorKind::InvalidInput.into()),
+            }
+        }
+        Ok(folder)
+    }
+
+    /// The folder that holds `path`, and the name of `path` in it.
+    pub(super) fn above(path: &Path) -> io::Result<(Self, &Path)> {
+        let parts = path.parent().zip(path.file_name());
+        let (parent, name) = parts.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok((Self::open(parent)?, name.as_ref()))
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) fn try_clone(&self) -> io::Result<Self> {
+        Ok(Self {
+            handle: self.handle.try_clone()?,
+            path: self.path.clone(),
+        })
+    }
+
+    fn enter(&self, name: impl AsRef<Path>) -> io::Result<Self> {
+        let flags = SEARCH | OFlags::DIRECTORY | ALWAYS;
+        Ok(Self {
+            handle: fs::openat(self, name.as_ref(), flags, Mode::empty())?,
+            path: self.path.join(name),
+        })
+    }
+
+    /// Creates it if need be.
+    pub(super) fn subfolder(&self, name: impl AsRef<Path>, mode: RawMode) -> io::Result<Self> {
+        match fs::mkdirat(self, name.as_ref(), Mode::from_raw_mode(mode)) {
+            Ok(()) | Err(Errno::EXIST) => self.enter(name),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Opens a regular file. `mode` is for one that `flags` create.
+    pub(super) fn file(
+        &self,
+        name: impl AsRef<Path>,
+        flags: OFlags,
+        mode: RawMode,
+    ) -> io::Result<File> {
+        let flags = flags | OFlags::NONBLOCK | OFlags::NOCTTY | ALWAYS;
+        let file = File::from(fs::openat(
+            self,
+            name.as_ref(),
+            flags,
+            Mode::from_raw_mode(mode),
+        )?);
+        match file.metadata()?.is_file() {
+            true => Ok(file),
+            false => Err(io::Error::other("it is not a regular file")),
+        }
+    }
+
+    pub(super) fn create_new(&self, name: impl AsRef<Path>, mode: RawMode) -> io::Result<File> {
+        self.file(name, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL, mode)
+    }
+
+    pub(super) fn read(&self, name: impl AsRef<Path>, limit: u64) -> io::Result<Vec<u8>> {
+        read_all(&self.file(name, OFlags::RDONLY, 0)?, limit)
+    }
+
+    /// Takes the lock that git takes before it writes `name`.
+    pub(super) fn lock(&self, name: impl AsRef<Path>, mode: RawMode) -> io::Result<Lock<'_>> {
+        let target = name.as_ref().to_owned();
+        let name = target.with_added_extension("lock");
+        Ok(Lock {
+            file: self.create_new(&name, mode)?,
+            folder: self,
+            name: Some(name),
+            target,
+        })
+    }
+
+    pub(super) fn remove(&self, name: impl AsRef<Path>) {
+        let _ = fs::unlinkat(self, name.as_ref(), AtFlags::empty());
+    }
+}
+
+impl AsFd for Folder {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.handle.as_fd()
+    }
+}
+
+/// Released on drop.
+pub(super) struct Lock<'f> {
+    folder: &'f Folder,
+    file: File,
+    /// `None` once it has become the target.
+    name: Option<PathBuf>,
+    target: PathBuf,
+}
+
+impl Lock<'_> {
+    /// Replaces the locked file at one stroke.
+    pub(super) fn commit(mut self, content: &[u8]) -> io::Result<()> {
+        self.file.write_all(content)?;
+        if let Some(name) = &self.name {
+            fs::renameat(self.folder, name, self.folder, &self.target)?;
+        }
+        self.name = None;
+        Ok(())
+    }
+}
+
+impl Drop for Lock<'_> {
+    fn drop(&mut self) {
+        if let Some(name) = &self.name {
+            self.folder.remove(name);
+        }
+    }
+}
+
+/// Reads the file at a resolved `path`.
+pub(super) fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let (folder, name) = Folder::above(path)?;
+    folder.read(name, limit)
+}
+
+pub(super) fn read_all(file: &File, limit: u64) -> io::Result<Vec<u8>> {
+    let length = file.metadata()?.len();
+    if length > limit {
+        return Err(io::Error::other(format!("it is over {limit} bytes long")));
+    }
+    let mut content = Vec::with_capacity(length.try_into().unwrap_or(0));
+    file.take(limit).read_to_end(&mut content)?;
+    Ok(content)
+}

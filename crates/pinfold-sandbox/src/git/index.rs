@@ -1,0 +1,127 @@
+//! Reads git's index, as far as sizes and times. A command may have written it.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path};
+
+const EXTENDED_FLAGS: u16 = 0x4000;
+
+/// What the index remembers of a file, to know that it has not changed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Cached {
+    pub(super) modified: u32,
+    pub(super) mode: u32,
+    pub(super) size: u32,
+}
+
+/// Calls `visit` for each entry. `None` when the index ends too soon or is of an unknown version.
+pub(super) fn read(
+    index: &[u8],
+    hash_length: usize,
+    mut visit: impl FnMut(&Path, Cached),
+) -> Option<()> {
+    let mut rest = index.strip_prefix(b"DIRC")?;
+    let version = word(&mut rest).filter(|version| (2..=4).contains(version))?;
+    let mut name = Vec::new();
+    for _ in 0..word(&mut rest)? {
+        let start = rest.len();
+        let mut stat = [0; 10];
+        for field in &mut stat {
+            *field = word(&mut rest)?;
+        }
+        let [_, _, modified, _, _, _, mode, _, _, size] = stat;
+        rest.split_off(..hash_length)?;
+        let flags = u16::from_be_bytes(rest.split_off(..2)?.try_into().ok()?);
+        if flags & EXTENDED_FLAGS != 0 {
+            rest.split_off(..2)?;
+        }
+        // From version 4 on, a name starts with part of the one before it.
+        let kept = if version == 4 {
+            name.len().checked_sub(varint(&mut rest)?)?
+        } else {
+            0
+        };
+        name.truncate(kept);
+        name.extend(
+            rest.split_off(
+                ..rest
+                    .iter()
+                    .take(libc::PATH_MAX as usize)
+                    .position(|&byte| byte == 0)?,
+            )?,
+        );
+        let padding = if version == 4 {
+            1
+        } else {
+            8 - (start - rest.len()) % 8
+        };
+        rest.split_off(..padding)?;
+
+        let path = Path::new(OsStr::from_bytes(&name));
+        let is_inside = path
+            .components()
+            .all(|part| matches!(part, Component::Normal(_)));
+        (is_inside && name.len() < libc::PATH_MAX as usize).then_some(())?;
+        visit(
+            path,
+            Cached {
+                modified,
+                mode,
+                size,
+            },
+        );
+    }
+    Some(())
+}
+
+fn word(rest: &mut &[u8]) -> Option<u32> {
+    Some(u32::from_be_bytes(rest.split_off(..4)?.try_into().ok()?))
+}
+
+fn varint(rest: &mut &[u8]) -> Option<usize> {
+    let mut value = 0usize;
+    loop {
+        let byte = *rest.split_off_first()?;
+        value = value.checked_add(usize::from(byte & 0x7f))?;
+        if byte & 0x80 == 0 {
+            return Some(value);
+        }
+        value = value.checked_add(1)?.checked_mul(0x80)?;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use pinfold_testkit::{World, git};
+
+    use super::*;
+
+    #[test]
+    fn every_version_and_hash_is_read_and_no_cut_of_it_panics() {
+        let long = format!("dir/{}", "x".repeat(200));
+        let names = ["a", "dir/four", &long, "z"];
+        for (format, hash_length) in [("sha1", 20), ("sha256", 32)] {
+            let world = World::new();
+            git(&world.workspace, &["init", "--object-format", format]);
+            for name in names {
+                world.write(name, name);
+            }
+            git(&world.workspace, &["add", "."]);
+            git(&world.workspace, &["update-index", "--skip-worktree", "a"]);
+            for version in ["3", "4"] {
+                git(
+                    &world.workspace,
+                    &["update-index", "--index-version", version],
+                );
+                let index = std::fs::read(world.workspace.join(".git/index")).unwrap();
+                let mut found = Vec::new();
+                let note = |path: &Path, cached: Cached| {
+                    found.push((path.to_owned(), cached.size as usize))
+                };
+                assert_eq!(read(&index, hash_length, note), Some(()));
+                assert_eq!(found, names.map(|name| (name.into(), name.len())));
+                assert!((0..300).all(|cut| read(&index[..cut], hash_length, |_, _| {}).is_none()));
+            }
+        }
+    }
+}
