@@ -25,3 +25,10 @@ pub use pinfold_tools::{
 };
 #[doc(no_inline)]
 pub use {schemars, serde_json::json};
+
+/// The manual's Rust examples, run as doc tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/library.md")]
+#[doc = include_str!("../../../docs/modes.md")]
+struct Manual;

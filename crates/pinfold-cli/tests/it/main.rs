@@ -5,6 +5,7 @@
 mod call;
 mod exec;
 mod inspect;
+mod mcp;
 mod rig;
 mod settings;
 mod usage;

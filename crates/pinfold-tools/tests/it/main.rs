@@ -1,6 +1,6 @@
 //! The toolbox, as an application uses it.
 
-#![allow(clippy::unwrap_used, reason = "a failed step should fail the test")]
+#![cfg(test)]
 
 mod agreement;
 mod approvals;
