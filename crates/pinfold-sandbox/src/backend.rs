@@ -38,6 +38,9 @@ pub(crate) trait Driver: Send {
     /// Makes running processes obey `policy`. Called before each command and on each change.
     fn sync(&mut self, policy: &PathPolicy) -> Result<Synced>;
 
+    /// Looks at what commands have done, and leaves notices. Called after each command.
+    fn settle(&mut self, _policy: &PathPolicy) {}
+
     /// Variables that commands need under this backend. An empty value removes one.
     fn variables(&self, _policy: &PathPolicy) -> Vec<(OsString, OsString)> {
         Vec::new()

@@ -98,6 +98,8 @@ impl Executor {
     pub fn take_notices(&self) -> Vec<String> {
         // If this fails, the next command says why.
         let _ = self.0.paths.refresh();
+        let sandboxes = lock(&self.0.state).sandboxes();
+        sandboxes.iter().for_each(|sandbox| sandbox.settle());
         let mut notices = self.0.notices.take();
         notices.extend(self.0.paths.take_notices());
         notices

@@ -26,10 +26,16 @@ pub(crate) enum ToKeeper {
     },
 }
 
+/// The first message to a supervisor.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Charge {
+    pub(crate) limits: Limits,
+    #[serde(with = "wire::path")]
+    pub(crate) tmpdir: PathBuf,
+}
+
 #[derive(Serialize, Deserialize)]
 pub(crate) enum ToSupervisor {
-    /// The first message.
-    Limit(Limits),
     /// Start a warden on the socket that comes with this.
     Hire { warden: u64 },
     /// Kill a warden and all below it, then close the pipe that comes with this.
@@ -41,6 +47,7 @@ pub(crate) enum ToSupervisor {
 pub(crate) enum Exceeded {
     Memory,
     Processes,
+    TempSpace,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -144,6 +144,12 @@ impl Sandbox {
             .collect()
     }
 
+    pub(crate) fn settle(&self) {
+        if let Some(live) = lock(&self.live).as_mut() {
+            live.driver.settle(&self.context.paths.current());
+        }
+    }
+
     pub(crate) fn view(&self, path: &Path) -> Option<(PathBuf, OwnedFd)> {
         lock(&self.live).as_mut()?.driver.view(path)
     }
@@ -168,7 +174,7 @@ impl Live {
         if let Some(supervisor) = slot {
             return Ok(Arc::clone(supervisor));
         }
-        let (supervisor, socket) = Supervisor::new(context.config.limits, context.notices.clone())?;
+        let (supervisor, socket) = Supervisor::new(context)?;
         self.driver
             .start(&context.paths.current(), sealed, socket)?;
         Ok(Arc::clone(slot.insert(Arc::new(supervisor))))

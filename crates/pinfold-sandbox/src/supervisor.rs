@@ -6,9 +6,10 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use crate::backend::Context;
 use crate::error::Step;
 use crate::notices::Notices;
-use crate::protocol::{Exceeded, LaunchError, ToSupervisor, ToWarden};
+use crate::protocol::{Charge, Exceeded, LaunchError, ToSupervisor, ToWarden};
 use crate::wire::{self, Channel};
 use crate::{Limits, Result, lock};
 
@@ -36,10 +37,14 @@ pub(crate) struct Warden {
 
 impl Supervisor {
     /// The handle, and the socket on which a backend is to start the process.
-    pub(crate) fn new(limits: Limits, notices: Notices) -> Result<(Self, OwnedFd)> {
+    pub(crate) fn new(context: &Context) -> Result<(Self, OwnedFd)> {
+        let limits = context.config.limits;
         let (channel, theirs) = Channel::pair().step("make a socket for the supervisor")?;
         channel
-            .send(&ToSupervisor::Limit(limits))
+            .send(&Charge {
+                limits,
+                tmpdir: context.tmpdir.clone(),
+            })
             .step("talk to the supervisor")?;
         let supervisor = Self {
             channel: Mutex::new(channel),
@@ -47,7 +52,7 @@ impl Supervisor {
             hired: AtomicU64::new(0),
             ended: AtomicBool::new(false),
             limits,
-            notices,
+            notices: context.notices.clone(),
         };
         // Hired ahead, so that it starts the moment that the sandbox stands.
         supervisor.release(supervisor.hire().step("talk to the supervisor")?);
@@ -134,7 +139,11 @@ impl Supervisor {
                     "A command was killed: the sandbox ran more than {} processes and threads (--max-processes).",
                     self.limits.max_processes.unwrap_or_default()
                 )),
-                Err(_) => self.ended.store(true, Ordering::Relaxed),
+                Ok(Exceeded::TempSpace) => self.notices.push(format!(
+                    "A command was killed: $TMPDIR holds more than {} bytes. Remove files from it.",
+                    self.limits.temp_bytes()
+                )),
+Err(_) => self.ended.store(true, Ordering::Relaxed),
             }
         }
         !self.ended.load(Ordering::Relaxed)

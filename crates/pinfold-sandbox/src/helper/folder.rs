@@ -5,7 +5,7 @@ use std::fs::{self, DirBuilder, Permissions};
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use rustix::fs::{AtFlags, Dir, Mode, OFlags, RawMode};
@@ -24,6 +24,23 @@ pub(crate) fn create_in(parent: &Path) -> io::Result<TempDir> {
 /// Creates `folder` again if it has gone.
 pub(crate) fn restore(folder: &Path) {
     let _ = DirBuilder::new().mode(0o700).create(folder);
+}
+
+/// The bytes that the files below `folder` take on disk.
+pub(super) fn size(folder: &Path) -> u64 {
+    let (mut bytes, mut folders) = (0, vec![folder.to_owned()]);
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            let Ok(found) = entry.metadata() else {
+                continue;
+            };
+            bytes += found.blocks() * 512;
+            if found.is_dir() {
+                folders.push(entry.path());
+            }
+        }
+    }
+    bytes
 }
 
 /// Removes `folder`, even where a command took away its own permissions, as Go's cache does.

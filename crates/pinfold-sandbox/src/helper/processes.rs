@@ -2,7 +2,7 @@
 
 use rustix::process::{Pid, Signal, kill_process};
 
-pub(super) use system::{adopt_orphans, children, guard_memory, usage};
+pub(super) use system::{adopt_orphans, children, guard_memory, usage, written};
 
 /// What processes hold.
 #[derive(Clone, Copy, Default)]
@@ -99,6 +99,11 @@ mod system {
             memory: kibibytes.unwrap_or(0) * 1024,
             threads: field(&status, "Threads:").unwrap_or(0),
         }
+    }
+
+    /// The bytes that a process, and the children that it has reaped, have written anywhere.
+    pub(crate) fn written(process: Pid) -> u64 {
+        field(&read(process, "io"), "wchar:").unwrap_or(0)
     }
 
     fn read(process: Pid, file: &str) -> String {

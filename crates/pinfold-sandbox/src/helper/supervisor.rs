@@ -13,20 +13,21 @@ use rustix::process::Pid;
 use super::brood::{self, Brood};
 use super::warden;
 use super::watchdog::Watchdog;
-use crate::protocol::ToSupervisor;
+use crate::protocol::{Charge, ToSupervisor};
+use crate::sys;
 use crate::wire::{self, Channel};
-use crate::{Limits, sys};
 
 pub(super) fn main(host: Channel) -> io::Result<()> {
     // Commands can join any process group that they can name, so this one leaves the keeper's.
     rustix::process::setpgid(None, None)?;
+    let Charge { limits, tmpdir } = host.receive()?;
     let mut supervisor = Supervisor {
         host,
         brood: Brood::adopt()?,
         wardens: HashMap::new(),
         has_strays: false,
         waiting: Vec::new(),
-        watchdog: Watchdog::new(Limits::default()),
+        watchdog: Watchdog::new(limits, tmpdir),
     };
     while supervisor.turn().is_ok() {}
     supervisor.brood.kill_all();
@@ -46,15 +47,14 @@ struct Supervisor {
 impl Supervisor {
     fn turn(&mut self) -> io::Result<()> {
         let timeout = if self.has_strays {
-            Some(brood::RETRY)
+            brood::RETRY
         } else {
             self.watchdog.next_round()
         };
-        let [asked, _] = wire::ready([self.host.as_fd(), self.brood.as_fd()], timeout);
+        let [asked, _] = wire::ready([self.host.as_fd(), self.brood.as_fd()], Some(timeout));
         if asked {
             let (request, mut fds) = self.host.receive_with()?;
             match request {
-                ToSupervisor::Limit(limits) => self.watchdog = Watchdog::new(limits),
                 ToSupervisor::Hire { warden } => self.hire(warden, fds.pop()),
                 ToSupervisor::Kill { warden } => {
                     self.wardens.retain(|_, id| *id != warden);
@@ -63,7 +63,8 @@ impl Supervisor {
                 }
             }
         }
-        if let Some((warden, exceeded)) = self.watchdog.patrol(self.wardens.keys().copied()) {
+        let wardens: Vec<_> = self.wardens.keys().copied().collect();
+        if let Some((warden, exceeded)) = self.watchdog.patrol(&wardens) {
             // Told before the kill, so that the notice is there when the command is seen to end.
             self.host.send(&exceeded)?;
             self.wardens.remove(&warden);

@@ -1,31 +1,63 @@
-//! Holds a sandbox's commands to their limits on memory and processes.
+//! Holds a sandbox's commands to their limits.
 //!
-//! Control groups would do this exactly, but an ordinary user seldom has one to write to. So the
-//! kernel caps each process, and the supervisor watches their sum.
+//! Control groups and quotas would do this exactly, but an ordinary user seldom has them. So the
+//! kernel caps each process, and the supervisor watches the sums.
 
 use std::io;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
 
+use super::folder;
 use super::processes::{self, Usage};
 use crate::Limits;
 use crate::protocol::Exceeded;
 
-const INTERVAL: Duration = Duration::from_millis(20);
-
 pub(super) struct Watchdog {
     limits: Limits,
-    /// `None` when there is nothing to watch.
-    due: Option<Instant>,
+    tmpdir: PathBuf,
+    /// `None` when neither memory nor processes are limited.
+    usage_round: Option<Round>,
+    space_round: Round,
+    /// The size of `tmpdir` at the last round.
+    space: u64,
+}
+
+/// Something to do again and again, which must not take much of a core however long it takes.
+struct Round {
+    due: Instant,
+    interval: Duration,
+    /// The rest after a round is at least this many times its length.
+    rest: u32,
+}
+
+impl Round {
+    fn new(interval: Duration, rest: u32) -> Self {
+        Self {
+            due: Instant::now() + interval,
+            interval,
+            rest,
+        }
+    }
+
+    fn run<T>(&mut self, work: impl FnOnce() -> Option<T>) -> Option<T> {
+        let started = Some(Instant::now()).filter(|&now| now >= self.due)?;
+        let outcome = work();
+        self.due = Instant::now() + self.interval.max(started.elapsed() * self.rest);
+        outcome
+    }
 }
 
 impl Watchdog {
-    pub(super) fn new(limits: Limits) -> Self {
-        let is_needed = limits.max_memory.is_some() || limits.max_processes.is_some();
+    pub(super) fn new(limits: Limits, tmpdir: PathBuf) -> Self {
+        let watches_usage = limits.max_memory.is_some() || limits.max_processes.is_some();
         Self {
             limits,
-            due: is_needed.then(Instant::now),
+            tmpdir,
+            usage_round: watches_usage.then(|| Round::new(Duration::from_millis(20), 10)),
+            space_round: Round::new(Duration::from_secs(1), 100),
+            space: 0,
         }
     }
 
@@ -37,54 +69,74 @@ impl Watchdog {
         }
     }
 
-    pub(super) fn next_round(&self) -> Option<Duration> {
-        self.due
-            .map(|due| due.saturating_duration_since(Instant::now()))
-    }
-
-    /// When a round is due and a limit is passed: the warden whose command holds the most.
-    pub(super) fn patrol(&mut self, wardens: impl Iterator<Item = Pid>) -> Option<(Pid, Exceeded)> {
-        let started = Instant::now();
-        self.due.filter(|&due| due <= started)?;
-        let trees: Vec<_> = wardens
-            .map(|warden| (warden, processes::descendants(warden)))
-            .collect();
-        // The rough count takes a page that forked processes share once for each of them.
-        let culprit = self
-            .culprit(&trees, false)
-            .and_then(|_| self.culprit(&trees, true));
-        // However many processes there are, watching them takes at most a tenth of a core.
-        self.due = Some(Instant::now() + INTERVAL.max(started.elapsed() * 9));
-        culprit
-    }
-
-    fn culprit(&self, trees: &[(Pid, Vec<Pid>)], exact: bool) -> Option<(Pid, Exceeded)> {
-        let usages: Vec<(Pid, Vec<Usage>)> = trees
+    pub(super) fn next_round(&self) -> Duration {
+        let due = self
+            .usage_round
             .iter()
-            .map(|(warden, tree)| {
-                (
-                    *warden,
-                    tree.iter()
-                        .map(|&process| processes::usage(process, exact))
-                        .collect(),
-                )
-            })
-            .collect();
-        let largest_over = |limit: Option<u64>, measure: fn(&Usage) -> u64| {
-            let totals = usages
-                .iter()
-                .map(|(warden, tree)| (*warden, tree.iter().map(measure).sum::<u64>()));
-            let is_over = totals.clone().map(|(_, total)| total).sum::<u64>() > limit?;
-            totals
-                .max_by_key(|&(_, total)| total)
-                .filter(|_| is_over)
-                .map(|(warden, _)| warden)
-        };
-        let memory = largest_over(self.limits.max_memory, |usage| usage.memory);
-        let processes = largest_over(self.limits.max_processes, |usage| usage.threads);
-        (memory.map(|warden| (warden, Exceeded::Memory)))
-            .or(processes.map(|warden| (warden, Exceeded::Processes)))
+            .fold(self.space_round.due, |due, round| due.min(round.due));
+        due.saturating_duration_since(Instant::now())
     }
+
+    /// When a round is due and a limit is passed: the warden whose command is most to blame.
+    pub(super) fn patrol(&mut self, wardens: &[Pid]) -> Option<(Pid, Exceeded)> {
+        let limits = self.limits;
+        // The rough count takes a page that forked processes share once for each of them.
+        let usage =
+            || over_usage(&limits, wardens, false).and_then(|_| over_usage(&limits, wardens, true));
+        self.usage_round
+            .as_mut()
+            .and_then(|round| round.run(usage))
+            .or_else(|| {
+                self.space_round.run(|| {
+                    let busy = wardens
+                        .iter()
+                        .map(|&warden| (warden, processes::descendants(warden)));
+                    let busy: Vec<_> = busy.filter(|(_, tree)| !tree.is_empty()).collect();
+                    busy.first()?;
+                    let before = std::mem::replace(&mut self.space, folder::size(&self.tmpdir));
+                    // Once it stops growing, commands may run again, if only to clear up.
+                    let is_over = self.space > limits.temp_bytes().max(before);
+                    let written = |tree: &[Pid]| {
+                        tree.iter()
+                            .map(|&process| processes::written(process))
+                            .sum::<u64>()
+                    };
+                    let writer = busy
+                        .iter()
+                        .filter(|_| is_over)
+                        .map(|(warden, tree)| (written(tree), *warden));
+                    let (bytes, warden) = writer.max_by_key(|&(bytes, _)| bytes)?;
+                    // A command that has ended may have done it.
+                    (bytes >= (self.space - before) / 4).then_some((warden, Exceeded::TempSpace))
+                })
+            })
+    }
+}
+
+fn over_usage(limits: &Limits, wardens: &[Pid], exact: bool) -> Option<(Pid, Exceeded)> {
+    let usage = |warden| {
+        processes::descendants(warden)
+            .into_iter()
+            .map(|process| processes::usage(process, exact))
+    };
+    let usages: Vec<(Pid, Vec<Usage>)> = wardens
+        .iter()
+        .map(|&warden| (warden, usage(warden).collect()))
+        .collect();
+    let largest_over = |limit: Option<u64>, measure: fn(&Usage) -> u64| {
+        let totals = usages
+            .iter()
+            .map(|(warden, tree)| (*warden, tree.iter().map(measure).sum::<u64>()));
+        let is_over = totals.clone().map(|(_, total)| total).sum::<u64>() > limit?;
+        totals
+            .max_by_key(|&(_, total)| total)
+            .filter(|_| is_over)
+            .map(|(warden, _)| warden)
+    };
+    let memory = largest_over(limits.max_memory, |usage| usage.memory).zip(Some(Exceeded::Memory));
+    memory.or_else(|| {
+        largest_over(limits.max_processes, |usage| usage.threads).zip(Some(Exceeded::Processes))
+    })
 }
 
 /// Lowers both the soft and the hard limit, so that no command can raise it again.

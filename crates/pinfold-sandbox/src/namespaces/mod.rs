@@ -14,6 +14,7 @@ mod pins;
 mod plan;
 mod refusal;
 mod served;
+mod shadows;
 mod views;
 
 use std::ffi::OsString;
@@ -27,8 +28,9 @@ use rustix::process::{Resource, geteuid, getrlimit};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use self::plan::{Cover, Mask, Plan, Source, View};
+use self::plan::{Cover, Mask, Plan, Scratch, Source, View};
 pub(crate) use self::served::Served;
+use self::shadows::Shadows;
 use crate::backend::{self, Context, Driver, Synced};
 use crate::error::Step;
 use crate::keeper::Keeper;
@@ -75,6 +77,7 @@ pub(crate) struct Namespaces {
     generation: Option<u64>,
     /// The roots that commands have been given, and whether they could be written.
     given: Vec<(PathBuf, Access)>,
+    shadows: Shadows,
     _gateway: Option<Guard>,
 }
 
@@ -129,6 +132,7 @@ impl Namespaces {
             sent: Plan::default(),
             generation: None,
             given: Vec::new(),
+            shadows: Shadows::default(),
             _gateway: None,
         })
     }
@@ -226,6 +230,26 @@ impl Driver for Namespaces {
         Ok(Synced::Applied)
     }
 
+    fn settle(&mut self, policy: &PathPolicy) {
+        if self.shadows.folders.is_empty() {
+            let scratch = self.sent.views.iter().filter(|view| {
+                matches!(view.source, Source::Scratch(Scratch::Tmp | Scratch::Home))
+            });
+            self.shadows.folders = scratch.filter_map(|view| self.open(view)).collect();
+        }
+        for path in self.shadows.find() {
+            let advice = if policy.judge(&path).rule.is_protection() {
+                "It is protected."
+            } else {
+                "--writable-root would let commands change it."
+            };
+            self.context.notices.push(format!(
+                "{} was written in the sandbox's private copy of its folder; the real file is unchanged. {advice}",
+                path.display()
+            ));
+        }
+    }
+
     fn variables(&self, policy: &PathPolicy) -> Vec<(OsString, OsString)> {
         let mut variables: Vec<(OsString, OsString)> = Vec::new();
         for (name, value) in &self.context.config.env {
@@ -273,12 +297,15 @@ impl Driver for Namespaces {
             .iter()
             .rev()
             .find(|view| path.starts_with(&view.path))?;
-        if !matches!(
-            view.source,
-            Source::Scratch(plan::Scratch::Tmp) | Source::Cache
-        ) {
+        if !matches!(view.source, Source::Scratch(Scratch::Tmp) | Source::Cache) {
             return None;
         }
+        self.open(view)
+    }
+}
+
+impl Namespaces {
+    fn open(&self, view: &View) -> Option<(PathBuf, OwnedFd)> {
         let ((), mut folder) = ask(
             &self.context.keeper,
             Request::Open(view.path.clone().into()),
@@ -286,9 +313,7 @@ impl Driver for Namespaces {
         .ok()?;
         Some((view.path.clone(), folder.pop()?))
     }
-}
 
-impl Namespaces {
     /// A process keeps what it has opened, so a root cannot be taken back from a running one.
     fn withdrawal(&self, policy: &PathPolicy) -> Synced {
         let has_shrunk = |(path, had): &(PathBuf, Access)| {

@@ -163,10 +163,27 @@ impl Tree {
 
     /// Puts the tree on `target`, or moves it there.
     pub(super) fn attach(self, target: impl AsFd) -> io::Result<Self> {
+        self.move_to(target).map(|()| self)
+    }
+
+    /// Puts the tree on `path`, in place of a mount whose file was deleted: nothing can cover those.
+    pub(super) fn replace(self, path: &Path) -> io::Result<()> {
+        loop {
+            match (self.move_to(locate(path)?), path.parent(), path.file_name()) {
+                (Err(error), Some(folder), Some(name)) if is_absent(&error) => {
+                    rustix::process::fchdir(locate(folder)?)?;
+                    rustix::mount::unmount(name, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW)
+                        .or(Err(error))?;
+                }
+                (placed, ..) => return placed,
+            }
+        }
+    }
+
+    fn move_to(&self, target: impl AsFd) -> io::Result<()> {
         let flags =
             MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
-        rustix::mount::move_mount(&self.0, c"", target, c"", flags)?;
-        Ok(self)
+        Ok(rustix::mount::move_mount(&self.0, c"", target, c"", flags)?)
     }
 
     /// Takes the tree off, wherever its mount point has been moved to. It may have fallen off.

@@ -135,21 +135,20 @@ impl Parts {
 
     /// Adds the parts, of which the first holds the others, to the sandbox that the caller is in.
     ///
-    /// They are joined on `stages`, where no command sees them, and then appear all at once.
-    pub(super) fn graft(mut self, stages: &OwnedFd) -> Result<()> {
-        if self.0.len() < 2 {
-            return self.attach_to(
-                locate(Path::new("/")).step("open the sandbox's root")?,
-                Path::new("/"),
-            );
+    /// They are joined on `stage`, where no command sees them, and then appear all at once.
+    pub(super) fn graft(mut self, stage: &OwnedFd) -> Result<()> {
+        if self.0.is_empty() {
+            return Ok(());
         }
-        let (path, top) = self.0.remove(0);
-        let top = top.attach(stages).step("stage a mount")?;
-        self.attach_to(&top, &path)?;
-        locate(&path)
-            .and_then(|target| top.attach(target))
-            .map(drop)
-            .step(format_args!("mount {}", path.display()))
+        let (path, mut top) = self.0.remove(0);
+        if !self.0.is_empty() {
+            top = top.attach(stage).step("stage a mount")?;
+            self.attach_to(&top, &path)?;
+        }
+        match top.replace(&path) {
+            Err(error) if is_absent(&error) => Ok(()),
+            placed => placed.step(format_args!("mount {}", path.display())),
+        }
     }
 }
 

@@ -6,4 +6,11 @@
 #[macro_use]
 mod rig;
 
+mod attached;
+mod files;
+mod isolation;
+mod limits;
+mod live;
+mod sealed;
 mod supervision;
+mod work;

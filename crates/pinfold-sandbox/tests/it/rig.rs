@@ -1,10 +1,12 @@
 //! Runs a case on a backend, in a world of its own.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
 
 use pinfold_policy::{PathEntry, PathOptions, Paths, Source};
 use pinfold_sandbox::{Backend, Child, Command, Config, Executor};
@@ -40,6 +42,9 @@ pub(crate) struct Rig {
 
 impl Rig {
     pub(crate) fn new(backend: Backend) -> Self {
+        if let Some(script) = std::env::var_os(HOSTED_SCRIPT) {
+            be_the_host(backend, script);
+        }
         let world = World::new();
         let mut options = PathOptions::new(&world.workspace);
         options.variables = world.variables().into_iter().collect();
@@ -61,8 +66,33 @@ impl Rig {
         }
     }
 
+    /// Sets a variable for the user, and so for commands.
+    pub(crate) fn set_variable(&mut self, name: &str, value: &str) {
+        self.config.env.retain(|(known, _)| known != name);
+        self.config.env.push((name.into(), value.into()));
+        self.options.variables = self.config.env.iter().cloned().collect();
+    }
+
     pub(crate) fn is_confined(&self) -> bool {
         self.config.backend != Backend::None
+    }
+
+    /// A shell command that runs `script` attached, in a host process of its own: this test again.
+    pub(crate) fn host(&self, script: &str) -> String {
+        let quote = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
+        let program = std::env::current_exe().expect("the test binary");
+        let thread = std::thread::current();
+        let test = thread.name().expect("tests run on named threads");
+        format!(
+            "env {HOSTED_SCRIPT}={} {} --exact {test} --nocapture --quiet",
+            quote(script),
+            quote(&program.to_string_lossy())
+        )
+    }
+
+    /// Whether commands get mounts, a network and processes of their own.
+    pub(crate) fn has_namespaces(&self) -> bool {
+        self.config.backend == Backend::Namespaces
     }
 
     pub(crate) fn open(&self) -> Session {
@@ -74,6 +104,37 @@ impl Rig {
             is_confined: self.is_confined(),
         }
     }
+}
+
+const HOSTED_SCRIPT: &str = "PINFOLD_TEST_HOSTED_SCRIPT";
+
+fn be_the_host(backend: Backend, script: OsString) -> ! {
+    let paths = Paths::open(PathOptions::new(std::env::current_dir().expect("a folder")));
+    let env = std::env::vars_os()
+        .filter(|(name, _)| name != HOSTED_SCRIPT && name != "HOST_ONLY")
+        .collect();
+    let config = Config {
+        backend,
+        session: true,
+        env,
+        ..Config::default()
+    };
+    let executor = Executor::new(paths.expect("a valid policy"), config);
+    let status = executor.run_attached(Command::new("bash", ["-c".into(), script]));
+    executor.close();
+    std::process::exit(as_a_shell_reports(status.expect("the command starts")))
+}
+
+fn as_a_shell_reports(status: ExitStatus) -> i32 {
+    status
+        .code()
+        .or(status.signal().map(|signal| 128 + signal))
+        .expect("a status")
+}
+
+/// A shell command that runs `source` in Python. It must hold no single quote.
+pub(crate) fn python(source: &str) -> String {
+    format!("python3 -c '{source}'")
 }
 
 pub(crate) fn entry(path: impl Into<PathBuf>) -> PathEntry {
@@ -156,10 +217,7 @@ impl Job {
             .and_then(|()| self.output.read_to_end(&mut output))
             .expect("the output");
         Outcome {
-            status: status
-                .code()
-                .or(status.signal().map(|signal| 128 + signal))
-                .expect("a status"),
+            status: as_a_shell_reports(status),
             output: String::from_utf8_lossy(&output).trim_end().to_owned(),
         }
     }

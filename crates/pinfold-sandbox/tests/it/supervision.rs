@@ -3,10 +3,13 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::process::Stdio;
 
 use pinfold_sandbox::{Command, ErrorKind, Signal};
 use pinfold_testkit::wait_until;
+use rustix::process::{Pid, kill_process_group};
 
 use crate::rig::{Beacon, Rig, bash};
 
@@ -21,6 +24,8 @@ conformance![
     a_session_shares_tmpdir_and_two_sessions_do_not,
     without_a_session_nothing_outlives_its_command,
     commands_run_side_by_side,
+    killing_the_host_ends_everything_and_removes_tmpdir,
+    a_helper_that_is_not_ours_runs_nothing,
 ];
 
 fn status_and_signals_are_reported(rig: Rig) {
@@ -176,6 +181,39 @@ fn without_a_session_nothing_outlives_its_command(mut rig: Rig) {
     assert!(!beacon.is_lit());
     assert!(!Path::new(&job.finish().output).exists());
     assert_eq!(session.ok("ls -A $TMPDIR"), "");
+}
+
+fn killing_the_host_ends_everything_and_removes_tmpdir(rig: Rig) {
+    let beacon = Beacon::new(&rig.world.workspace, "beacon");
+    let temp = rig.world.root.join("temp");
+    std::fs::create_dir(&temp).expect("a folder");
+    let script = format!("touch $TMPDIR/note; {}; sleep 300", beacon.daemon());
+    let mut host = rig.world.command("bash");
+    host.args(["-c", &format!("exec {}", rig.host(&script))])
+        .env("TMPDIR", &temp)
+        .stdout(Stdio::null());
+    let mut host = host.process_group(0).spawn().expect("the host starts");
+    beacon.wait_until_lit();
+    let left = || temp.read_dir().expect("a folder").count();
+    assert_ne!(left(), 0);
+
+    kill_process_group(Pid::from_child(&host), Signal::KILL).expect("the host is killed");
+    host.wait().expect("the host ends");
+    wait_until("the job ends and $TMPDIR is gone", || {
+        !beacon.is_lit() && left() == 0
+    });
+}
+
+fn a_helper_that_is_not_ours_runs_nothing(mut rig: Rig) {
+    rig.config.helper_path = pinfold_testkit::program("true");
+    let error = rig
+        .open()
+        .executor
+        .spawn(bash("touch ran"))
+        .err()
+        .expect("an error");
+    assert!(error.to_string().contains("helper_path"), "{error}");
+    assert!(!rig.world.workspace.join("ran").exists());
 }
 
 fn commands_run_side_by_side(rig: Rig) {

@@ -1,0 +1,105 @@
+//! Notices a write to a scratch folder that looks like a write to one of the host's files.
+//!
+//! `echo … >> ~/.bashrc` succeeds in the private home, and nobody should think that it took.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Dir, FileType, Mode, OFlags, ResolveFlags};
+
+/// Settings lie near the top, and the search runs after every command.
+const MAX_DEPTH: usize = 3;
+const MAX_ENTRIES: usize = 256;
+
+/// What tools write for themselves, and nobody means to change on the host.
+const CHURN: [&str; 8] = [
+    "cache",
+    "history",
+    "hsts",
+    "lock",
+    "log",
+    "state",
+    "telemetry",
+    ".npm",
+];
+
+#[derive(Default)]
+pub(super) struct Shadows {
+    /// Each scratch folder's path for commands, and a handle that shows none of the mounts in it.
+    pub(super) folders: Vec<(PathBuf, OwnedFd)>,
+    told: HashSet<PathBuf>,
+}
+
+impl Shadows {
+    /// Paths that are shadowed and have not been returned before.
+    pub(super) fn find(&mut self) -> Vec<PathBuf> {
+        let mut found = Vec::new();
+        for (path, folder) in &self.folders {
+            search(
+                folder.as_fd(),
+                Path::new("."),
+                path,
+                MAX_DEPTH,
+                &mut { MAX_ENTRIES },
+                &mut found,
+            );
+        }
+        found.retain(|path| self.told.insert(path.clone()));
+        found
+    }
+}
+
+fn search(
+    parent: BorrowedFd<'_>,
+    name: &Path,
+    on_host: &Path,
+    depth: usize,
+    budget: &mut usize,
+    found: &mut Vec<PathBuf>,
+) {
+    let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let Ok(folder) = rustix::fs::openat2(
+        parent,
+        name,
+        flags,
+        Mode::empty(),
+        ResolveFlags::NO_SYMLINKS,
+    ) else {
+        return;
+    };
+    let entries: Vec<_> = Dir::read_from(&folder)
+        .into_iter()
+        .flatten()
+        .map_while(Result::ok)
+        .take(*budget)
+        .collect();
+    *budget -= entries.len();
+    for entry in entries {
+        let name = OsStr::from_bytes(entry.file_name().to_bytes());
+        let text = name.to_string_lossy();
+        if name == "." || name == ".." || CHURN.iter().any(|churn| text.ends_with(churn)) {
+            continue;
+        }
+        let path = on_host.join(name);
+        // An empty file may be a mount point.
+        let has_content = || {
+            rustix::fs::statat(&folder, name, rustix::fs::AtFlags::SYMLINK_NOFOLLOW)
+                .is_ok_and(|file| file.st_size > 0)
+        };
+        match entry.file_type() {
+            FileType::Directory if depth > 1 && path.is_dir() => search(
+                folder.as_fd(),
+                name.as_ref(),
+                &path,
+                depth - 1,
+                budget,
+                found,
+            ),
+            FileType::RegularFile if path.is_file() && has_content() => found.push(path),
+            _ => {}
+        }
+    }
+}
