@@ -4,6 +4,7 @@ mod commands;
 mod console;
 mod flags;
 mod outcome;
+mod progress;
 mod runtime;
 mod stderr_tap;
 

@@ -7,6 +7,8 @@ mod config;
 mod exec;
 mod man;
 mod mcp;
+mod run;
+mod sessions;
 mod tools;
 mod trust;
 mod why;
@@ -20,6 +22,7 @@ use crate::outcome::{Failure, Outcome, Status};
 
 /// In the order of the help text. The one with no name is `pinfold` by itself.
 const SUBCOMMANDS: &[Subcommand] = &[
+    Subcommand::of::<run::Headless>("run"),
     Subcommand::of::<exec::Exec>("exec"),
     Subcommand::of::<mcp::Mcp>("mcp"),
     Subcommand::of::<tools::Tools>("tools"),
@@ -28,6 +31,7 @@ const SUBCOMMANDS: &[Subcommand] = &[
     Subcommand::of::<why::Why>("why"),
     Subcommand::of::<config::Config>("config"),
     Subcommand::of::<trust::Trust>("trust"),
+    Subcommand::of::<sessions::Sessions>("sessions"),
     Subcommand::of::<completions::Completions>("completions"),
     Subcommand::of::<man::Man>("man"),
 ];

@@ -1,0 +1,13 @@
+//! Whole sessions against a scripted model server.
+#![cfg(test)]
+
+mod budgets;
+mod children;
+mod compaction;
+mod control;
+mod faults;
+mod history;
+mod mcp;
+mod prompt;
+mod rig;
+mod turns;

@@ -1,0 +1,126 @@
+//! An agent's events as plain lines, for a log or a person.
+
+use pinfold_agent::Event;
+use pinfold_settings::visible;
+use serde_json::Value;
+
+use crate::console;
+use crate::outcome::Outcome;
+
+const LONGEST_LINE: usize = 200;
+
+/// Puts the answer on stdout, and all that led to it on stderr.
+#[derive(Default)]
+pub(crate) struct Progress {
+    /// What the model has said since its last tool call. Only the end shows that it is the answer.
+    said: String,
+    requests: u64,
+    tokens: u64,
+    is_estimated: bool,
+}
+
+impl Progress {
+    pub(crate) fn show(&mut self, event: &Event) -> Outcome<()> {
+        match event {
+            Event::Text { text, .. } => self.said += text,
+            Event::Retry { .. } => self.said.clear(),
+            Event::ToolStart { .. } => match std::mem::take(&mut self.said).trim() {
+                "" => {}
+                remark => console::write_stderr(format_args!("{remark}\n")),
+            },
+            Event::Usage { usage, .. } => {
+                self.requests += 1;
+                self.tokens = self.tokens.saturating_add(usage.total());
+                self.is_estimated |= usage.estimated;
+            }
+            Event::Done {
+                session, cost_usd, ..
+            } => {
+                console::print(self.said.trim())?;
+                let Self {
+                    requests, tokens, ..
+                } = *self;
+                let about = if self.is_estimated { "about " } else { "" };
+                let cost =
+                    cost_usd.map_or("cost unknown".into(), |usd| format!("{about}${usd:.4}"));
+                console::notice(format_args!(
+                    "session {session}: {requests} request(s), {about}{tokens} tokens, {cost}"
+                ));
+            }
+            _ => {}
+        }
+        line(event)
+            .iter()
+            .for_each(|line| console::write_stderr(format_args!("{line}\n")));
+        Ok(())
+    }
+}
+
+/// The one line that an event is worth, if any.
+pub(crate) fn line(event: &Event) -> Option<String> {
+    Some(match event {
+        Event::ToolStart {
+            name, arguments, ..
+        } => brief(&format!("> {name} {}", subject(arguments))),
+        Event::ToolEnd {
+            name,
+            is_error,
+            text,
+            ..
+        } => format!("  {}", brief(&trouble(name, *is_error, text)?)),
+        Event::Retry {
+            attempt,
+            delay_ms,
+            error,
+            ..
+        } => {
+            let seconds = *delay_ms as f64 / 1e3;
+            format!(
+                "pinfold: {} Retry {attempt} in {seconds:.1} s.",
+                visible(error)
+            )
+        }
+        Event::Compacted { .. } => "pinfold: the conversation was compacted".into(),
+        Event::Notice { text, .. } => format!("pinfold: {text}"),
+        Event::Network {
+            allowed: false,
+            destination,
+            ..
+        } => {
+            format!("pinfold: refused a connection to {}", visible(destination))
+        }
+        Event::Child { event, .. } => format!("    {}", line(event)?),
+        _ => return None,
+    })
+}
+
+/// The argument that says most about a call.
+fn subject(arguments: &Value) -> String {
+    let telling = ["command", "pattern", "path", "prompt"];
+    let found = telling.iter().find_map(|name| arguments[name].as_str());
+    found.map_or_else(|| arguments.to_string(), str::to_owned)
+}
+
+fn trouble(tool: &str, is_error: bool, text: &str) -> Option<String> {
+    if !is_error && tool != "bash" {
+        return None;
+    }
+    let result: Value = text.parse().unwrap_or_default();
+    match (result["error"].as_str(), result["message"].as_str()) {
+        (Some(code), Some(message)) => Some(format!("{code}: {message}")),
+        _ if is_error => Some(text.to_owned()),
+        _ => Some(format!(
+            "exit status {}",
+            result["exit_code"].as_i64().filter(|code| *code != 0)?
+        )),
+    }
+}
+
+fn brief(text: &str) -> String {
+    let end = text.floor_char_boundary(LONGEST_LINE);
+    format!(
+        "{}{}",
+        visible(&text[..end]),
+        if end < text.len() { " …" } else { "" }
+    )
+}
