@@ -51,7 +51,7 @@ impl<const AGENT: bool> clap::Args for Flags<AGENT> {
     fn augment_args(command: Command) -> Command {
         let arguments =
             Flag::all().map(|flag| argument(flag).hide(flag.key.is_for_agent() && !AGENT));
-        command.args(arguments)
+        (command.args(arguments)).mut_arg("continue", |flag| flag.conflicts_with("resume"))
     }
 
     fn augment_args_for_update(command: Command) -> Command {

@@ -103,11 +103,7 @@ pub(crate) struct Entries(Vec<Entry>);
 impl Entries {
     /// Puts a higher layer on top.
     pub(crate) fn merge(&mut self, layer: Vec<Entry>) {
-        for entry in &layer {
-            for stale in self.made_stale_by(entry) {
-                self.0.retain(|old| old.key != stale);
-            }
-        }
+        self.make_way_for(&layer);
         for entry in layer {
             match &entry.value {
                 Value::Server(new) => self.0.retain(
@@ -117,6 +113,15 @@ impl Entries {
                 _ => self.0.retain(|old| old.key != entry.key),
             }
             self.0.push(entry);
+        }
+    }
+
+    /// Drops the values that would be wrong beneath `layer`.
+    pub(crate) fn make_way_for(&mut self, layer: &[Entry]) {
+        for entry in layer {
+            for stale in self.made_stale_by(entry) {
+                self.0.retain(|old| old.key != stale);
+            }
         }
     }
 

@@ -46,7 +46,7 @@ fn require_regular(metadata: &fs::Metadata) -> io::Result<()> {
 /// Whether `path` lies in a folder that another user keeps closed, as when `su` leaves `HOME` set.
 pub(crate) fn is_another_users(path: &Path) -> bool {
     let mut folders = path.ancestors().skip(1);
-    fs::symlink_metadata(path).is_err()
+    fs::symlink_metadata(path).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
         && (folders.find_map(|folder| fs::metadata(folder).ok()))
             .is_some_and(|folder| folder.uid() != rustix::process::geteuid().as_raw())
 }

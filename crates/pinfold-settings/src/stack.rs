@@ -84,7 +84,10 @@ impl Settings {
             ));
         }
 
-        let widens = |entry: &Entry| self.entries.is_widened_by(entry);
+        // A price that the user gave for their own model is news when it comes with another.
+        let mut below = self.entries.clone();
+        below.make_way_for(&layer);
+        let widens = |entry: &Entry| below.is_widened_by(entry);
         let widening: Vec<_> = layer.iter().filter(|it| widens(it)).cloned().collect();
         if !widening.is_empty() {
             let keys = names(&widening);

@@ -32,7 +32,11 @@ impl Node {
     pub(crate) fn from_toml(path: &Path, text: &Text) -> Result<Self> {
         let file = TomlFile::new(path, text);
         let document = Document::parse(text.as_str()).map_err(|error| {
-            let cause = format_args!("not valid TOML: {}", error.message().trim_end());
+            let near = error
+                .span()
+                .and_then(|span| text.as_str().get(span.start..));
+            let hint = near.and_then(look_alike).unwrap_or_default();
+            let cause = format_args!("not valid TOML: {}{hint}", error.message().trim_end());
             Error::at(&file.source(error.span()), cause)
         })?;
         Ok(Self {
@@ -56,6 +60,18 @@ impl Node {
             Data::Other(name) => name,
         }
     }
+}
+
+/// Names what a web page or a word processor put in place of ASCII, on the line that `rest` ends.
+fn look_alike(rest: &str) -> Option<&'static str> {
+    let mut line = rest.chars().take_while(|it| !matches!(it, '\n' | '#'));
+    line.find_map(|character| match character {
+        '‘' | '’' | '“' | '”' => Some("; the line has curly quotes"),
+        _ if character.is_whitespace() && !character.is_ascii() => {
+            Some("; the line has a no-break or wide space")
+        }
+        _ => None,
+    })
 }
 
 fn json_node(json: &serde_json::Value, source: &Source, depth: usize) -> Node {

@@ -1,5 +1,6 @@
 //! What a project's settings would widen, and the user's record of having agreed to it.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -39,7 +40,7 @@ struct Record {
     workspace: String,
     path: String,
     sha256: String,
-    shown: Vec<String>,
+    shown: BTreeSet<String>,
 }
 
 impl Project {
@@ -110,7 +111,7 @@ impl Project {
         stored.is_some_and(|stored| {
             stored.version == VERSION
                 && stored.sha256 == self.record.sha256
-                && (self.record.shown.iter()).all(|line| stored.shown.contains(line))
+                && stored.shown.is_superset(&self.record.shown)
         })
     }
 }

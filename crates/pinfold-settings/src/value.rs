@@ -82,7 +82,11 @@ impl Kind {
             Self::Text => as_text(!text.is_empty()),
             Self::Argument => Some(Value::Text(raw.to_owned())),
             Self::Variable => parses_as::<EnvRule>(raw)?.then(|| Value::Text(raw.to_owned())),
-            Self::Header => as_text(is_header(text)),
+            // Not quoted back, since it may hold a token.
+            Self::Header if !is_header(text) => {
+                return Err(format!("expected {}", self.expected()));
+            }
+            Self::Header => as_text(true),
             Self::Model => as_text(
                 text.split_once('/')
                     .is_some_and(|(provider, name)| !provider.is_empty() && !name.is_empty()),

@@ -3,7 +3,9 @@
 use std::ffi::OsString;
 use std::pin::pin;
 
-use pinfold_tools::{Cancel, Content, ToolResult, Toolbox};
+use pinfold_tools::{Cancel, Content, Options, ToolResult, Toolbox};
+use serde_json::Value;
+use tokio::task::spawn_blocking;
 
 use super::Run;
 use crate::flags::Flags;
@@ -32,33 +34,22 @@ impl Run for Call {
             .options()
             .on_event(console::pass_on_notice);
         let arguments = self.arguments()?;
-        let cancel = Cancel::new();
-        let result = runtime::block_on(async {
+        runtime::block_on(async {
+            let (result, status) = call(options, &self.tool, arguments).await?;
+            // Signals are caught by now, so a reader that stalls must not keep them from ending us.
             let interruption = runtime::interruption()?;
-            let toolbox = Toolbox::new(options)?;
-            let call = pinfold_tools::Call::new().cancel_on(&cancel);
-            let mut call = pin!(toolbox.call_with(&self.tool, arguments, call));
-            let result = tokio::select! {
-                result = &mut call => result,
-                () = interruption => {
-                    cancel.cancel();
-                    call.await
+            tokio::select! {
+                printed = spawn_blocking(move || print(&result)) => {
+                    printed.map_err(Failure::failed)?.map(|()| status)
                 }
-            };
-            toolbox.close();
-            Ok(result)
-        })?;
-        print(&result)?;
-        Ok(match result.is_error() {
-            _ if cancel.is_cancelled() => Status::INTERRUPTED,
-            true => Status::FAILED,
-            false => Status::SUCCESS,
+                () = interruption => Ok(Status::INTERRUPTED),
+            }
         })
     }
 }
 
 impl Call {
-    fn arguments(&self) -> Outcome<serde_json::Value> {
+    fn arguments(&self) -> Outcome<Value> {
         let limit = MAX_JSON_MIB << 20;
         let bytes = console::argument_or_stdin(&self.json, limit)?;
         if bytes.len() > limit {
@@ -72,6 +63,26 @@ impl Call {
             ))
         })
     }
+}
+
+async fn call(options: Options, tool: &str, arguments: Value) -> Outcome<(ToolResult, Status)> {
+    let interruption = runtime::interruption()?;
+    let toolbox = Toolbox::new(options)?;
+    let cancel = Cancel::new();
+    let extras = pinfold_tools::Call::new().cancel_on(&cancel);
+    let mut call = pin!(toolbox.call_with(tool, arguments, extras));
+    let ended = tokio::select! {
+        result = &mut call => match result.is_error() {
+            true => (result, Status::FAILED),
+            false => (result, Status::SUCCESS),
+        },
+        () = interruption => {
+            cancel.cancel();
+            (call.await, Status::INTERRUPTED)
+        }
+    };
+    toolbox.close();
+    Ok(ended)
 }
 
 fn print(result: &ToolResult) -> Outcome<()> {

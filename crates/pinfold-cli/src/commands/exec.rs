@@ -14,10 +14,12 @@ use crate::outcome::{Failure, Outcome, Status};
 use crate::stderr_tap::StderrTap;
 
 /// Run one program in the sandbox
-///
-/// Its standard streams, terminal, signals and exit status pass through. There is no cap on its
-/// output, and no command policy.
 #[derive(clap::Args)]
+#[command(
+    override_usage = "pinfold exec [OPTIONS] -- <PROGRAM> [ARGS]...",
+    after_help = "The program's streams, terminal, signals and exit status pass through. There is \
+                  no cap on its output, and no command policy."
+)]
 pub(super) struct Exec {
     /// The program and its arguments
     #[arg(value_hint = clap::ValueHint::CommandWithArguments)]

@@ -1,7 +1,9 @@
 //! `pinfold call` and `pinfold tools`.
 
-use pinfold_testkit::{World, as_each_user};
-use rustix::process::Signal;
+use std::io::{Read, Write};
+
+use pinfold_testkit::{World, as_each_user, wait_until};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use crate::rig::{User, signal_when_ready};
@@ -59,6 +61,24 @@ fn a_signal_ends_the_call_and_its_command_with_130() {
             assert!(!std::path::Path::new(world.read("tmp").trim()).exists());
         }
     });
+}
+
+#[test]
+fn a_signal_ends_a_call_whose_reader_has_stalled_and_an_idle_server() {
+    let world = World::new();
+    world.write("big", "a line of some length\n".repeat(100_000));
+    let read = r#"{"path": "big", "limit": 100000}"#;
+    let uncapped = ["--max-output-bytes=9M", "--max-output-lines=100000"];
+    let call = [&["call", "read_file", read], &uncapped[..]].concat();
+    for arguments in [&call[..], &["mcp"]] {
+        let mut child = world.pinfold(arguments).spawn().unwrap();
+        let (mut input, mut output) = (child.stdin.take().unwrap(), child.stdout.take().unwrap());
+        writeln!(input, r#"{{"jsonrpc": "2.0", "id": 1, "method": "ping"}}"#).unwrap();
+        output.read_exact(&mut [0]).unwrap();
+        kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
+        wait_until("it ends", || child.try_wait().unwrap().is_some());
+        assert_eq!(child.wait().unwrap().code(), Some(130));
+    }
 }
 
 #[test]

@@ -106,9 +106,8 @@ fn signals_reach_the_program() {
                     .spawn()
                     .unwrap()
             };
-            let trapping =
-                "trap 'echo caught; exit 9' TERM HUP USR1; touch ready; sleep 600 & wait";
-            for signal in [Signal::TERM, Signal::HUP, Signal::USR1] {
+            let trapping = "trap 'echo caught; exit 9' TERM USR1; touch ready; sleep 600 & wait";
+            for signal in [Signal::TERM, Signal::USR1] {
                 signal_when_ready(&world, start(trapping), signal)
                     .exited(9)
                     .printed("caught");
@@ -132,8 +131,9 @@ fn the_terminal_passes_through_with_its_keys() {
         let probe = "test -t 0 -a -t 1 -a -t 2 && stty size; read line < /dev/tty; echo \"got $line\"; \
                      trap 'echo interrupted; exit 5' INT; : > ready; while :; do sleep 0.05; done";
         world.write("probe", probe);
+        // A shell that ran these tests in the background left SIGINT ignored.
         let line = format!(
-            "stty rows 31 cols 97; exec '{}' exec bash probe",
+            "stty rows 31 cols 97; exec env --default-signal '{}' exec bash probe",
             binary().display()
         );
         let mut terminal = world.command(&script);

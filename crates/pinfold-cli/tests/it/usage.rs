@@ -32,6 +32,7 @@ fn a_missing_root_a_bad_flag_or_a_bad_variable_exits_2_and_is_named() {
             (&["--mode", "yolo"], "plan, create, chug"),
             (&["--allow-host", "a b"], "--allow-host"),
             (&["--tools", "grep,bsh"], "bsh"),
+            (&["--continue", "--resume", "abc"], "--resume"),
         ] {
             let ran = world
                 .run(&with_flags(arguments, flags))

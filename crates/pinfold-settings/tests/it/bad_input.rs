@@ -14,6 +14,9 @@ fn an_error_names_the_file_the_line_and_the_cause() {
     for (text, line, cause) in [
         ("\nmode = create", 2, "not valid TOML"),
         ("mode = 'plan'\nmode = 'chug'", 2, "duplicate key"),
+        ("mode = “plan”", 1, "curly quotes"),
+        ("mode =\u{a0}'plan'", 1, "no-break"),
+        ("mode\u{a0}= 'plan'", 1, "no-break"),
         ("mode = 'yolo'", 1, "one of plan, create, chug, not `yolo`"),
         ("max_cost = -1", 1, "`max_cost`: expected an amount"),
         ("max_cost = nan", 1, "`max_cost`: expected an amount"),

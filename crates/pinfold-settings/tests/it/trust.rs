@@ -132,6 +132,16 @@ fn trust_does_not_cover_a_value_that_only_later_comes_to_widen() {
 }
 
 #[test]
+fn the_users_own_price_is_shown_when_a_project_applies_it_to_another_model() {
+    let world = World::new();
+    world.set_user("model = 'ollama/free'\nprice = [0, 0]");
+    world.set_project("model = 'anthropic/dear'\nprice = [0, 0]");
+    let settings = world.load();
+    assert_eq!(settings.untrusted().unwrap().widenings().len(), 2);
+    assert_eq!(values(&settings, "price"), json!([[0.0, 0.0]]));
+}
+
+#[test]
 fn trust_ends_when_a_granted_path_leads_elsewhere() {
     let world = World::new();
     let link = world.workspace.join("docs");
