@@ -40,8 +40,8 @@ fn downloads(paths: &Paths) -> Result<()> {
     let direct = executor(paths, Network::Unrestricted);
     let gated = executor(paths, gate(&[&address.to_string()])?);
     let ways = [
-        ("direct", &direct, "--noproxy '*'"),
-        ("no proxy", &gated, "--noproxy '*'"),
+        ("Direct", &direct, "--noproxy '*'"),
+        ("Gate, without a proxy", &gated, "--noproxy '*'"),
         ("HTTP proxy", &gated, "--noproxy ''"),
         ("CONNECT", &gated, "--noproxy '' --proxytunnel"),
         ("SOCKS5", &gated, "--noproxy '' -x $SOCKS5_PROXY"),
@@ -55,13 +55,13 @@ fn downloads(paths: &Paths) -> Result<()> {
             &format!("exec curl -fsS -o /dev/null {flags} http://{address}/"),
         )
     })?;
-    println!("A download of {MEGABYTES} MB by curl, median of {DOWNLOADS}");
+    println!("| {MEGABYTES} MB by curl, median of {DOWNLOADS} | MB/s | Of direct |\n|---|---|---|");
     for ((name, ..), seconds) in ways.iter().zip(&times) {
         let (speed, ratio) = (MEGABYTES as f64 / seconds, times[0] / seconds);
-        println!("  {name:<11}{speed:>6.0} MB/s  {ratio:.2} of direct");
+        println!("| {name} | {speed:.0} | {ratio:.2}× |");
     }
     println!(
-        "  peak memory {peak_before} KiB before, {} KiB after",
+        "\nPeak memory: {peak_before} KiB before, {} KiB after.\n",
         status("VmHWM")?
     );
     Ok(())
@@ -77,19 +77,19 @@ fn cold_starts(paths: &Paths) -> Result<()> {
         run(&executor(paths, network), "true")
     })?;
     let (without, with) = (times[0] * 1e3, times[1] * 1e3);
-    println!("A new sandbox that runs `bash -c true`, median of {COLD_STARTS}");
+    println!("| Median of {COLD_STARTS} | No gate, ms | Gate, ms | Ratio |\n|---|---|---|---|");
     println!(
-        "  {without:.2} ms without the gate, {with:.2} ms with it: {:.2} times",
+        "| A new sandbox runs `bash -c true` | {without:.2} | {with:.2} | {:.2}× |\n",
         with / without
     );
     Ok(())
 }
 
 fn idle_sessions(paths: &Paths) -> Result<()> {
-    println!("{SESSIONS} idle sessions, growth of the host process");
+    println!("| {SESSIONS} idle sessions add | KiB | Descriptors | Threads |\n|---|---|---|---|");
     let descriptors = || std::fs::read_dir("/proc/self/fd").map(|entries| entries.count() as i64);
     let mut sessions = Vec::new();
-    for (name, gated) in [("with the gate", true), ("without it", false)] {
+    for (name, gated) in [("Gate", true), ("No gate", false)] {
         let before = (status("VmRSS")?, descriptors()?, status("Threads")?);
         for _ in 0..SESSIONS {
             let session = executor(paths, if gated { gate(&[])? } else { Network::None });
@@ -97,7 +97,7 @@ fn idle_sessions(paths: &Paths) -> Result<()> {
             sessions.push(session);
         }
         println!(
-            "  {name:<14}{:>6} KiB {:>5} descriptors {:>4} threads",
+            "| {name} | {} | {} | {} |",
             status("VmRSS")? - before.0,
             descriptors()? - before.1,
             status("Threads")? - before.2,

@@ -38,7 +38,6 @@ impl Asking {
         self.approver = approver;
     }
 
-    #[cfg(target_os = "linux")]
     pub(crate) fn has_approver(&self) -> bool {
         self.approver.is_some()
     }

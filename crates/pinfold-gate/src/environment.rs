@@ -6,6 +6,7 @@ use pinfold_policy::resolve;
 
 use crate::gate::State;
 use crate::inside::RESOLVER;
+use crate::lock;
 use crate::user::User;
 
 const HOSTS: &str = "127.0.0.1 localhost pinfold\n::1 localhost ip6-localhost ip6-loopback\n";
@@ -79,8 +80,11 @@ pub(crate) fn certificate_variables(state: &State) -> impl Iterator<Item = (Stri
 
 pub(crate) fn files(state: &State) -> Vec<(PathBuf, Vec<u8>)> {
     let mut files = vec![
-        ("/etc/hosts", HOSTS.to_owned()),
-        ("/etc/resolv.conf", format!("nameserver {RESOLVER}\n")),
+        ("/etc/hosts", hosts(state)),
+        (
+            "/etc/resolv.conf",
+            format!("nameserver {}\n", RESOLVER.ip()),
+        ),
     ];
     if state.host_sockets.has_agent() {
         let user = &state.user;
@@ -101,6 +105,14 @@ pub(crate) fn files(state: &State) -> Vec<(PathBuf, Vec<u8>)> {
         .into_iter()
         .map(|(path, text)| (path.into(), text.into()))
         .collect()
+}
+
+/// Lists the allowed names too, for clients that cannot reach the resolver.
+fn hosts(state: &State) -> String {
+    let allowed = lock(&state.policy).exact_names();
+    let mut names = lock(&state.names);
+    let line = |name: String| Some(format!("{} {name}\n", names.address_of(name.clone())?));
+    HOSTS.to_owned() + &allowed.into_iter().filter_map(line).collect::<String>()
 }
 
 /// `~/.ssh` is hidden, so the system's file has to say what ssh needs from it.

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use pinfold_policy::Source;
 use tokio::sync::Notify;
+use tokio_util::sync::DropGuard;
 
 use crate::asking::Asking;
 use crate::environment::Certificates;
@@ -18,6 +19,7 @@ use crate::names::Names;
 use crate::notices::{Notice, Notices};
 use crate::publish::Published;
 use crate::rules::{Host, Reason};
+use crate::scope::Scope;
 use crate::user::User;
 use crate::{
     Answer, Approver, Decision, Destination, GateConfig, HostNetwork, HostPolicy, HostRule,
@@ -45,6 +47,7 @@ pub(crate) struct State {
     pub(crate) sandboxes: Sandboxes,
     pub(crate) published: Mutex<Option<Published>>,
     pub(crate) host_proxy: Mutex<Weak<HostProxy>>,
+    pub(crate) streams: Mutex<Option<(Scope, DropGuard)>>,
     pub(crate) certificates: OnceLock<Vec<Certificates>>,
     pub(crate) command_ended: Notify,
     observer: Mutex<Option<Observer>>,
@@ -74,6 +77,7 @@ impl Gate {
             sandboxes: Sandboxes::default(),
             published: Mutex::default(),
             host_proxy: Mutex::default(),
+            streams: Mutex::default(),
             certificates: OnceLock::new(),
             command_ended: Notify::new(),
             observer: Mutex::default(),
@@ -140,6 +144,23 @@ impl Gate {
         self.0.command_ended.notify_waiters();
         let notices = std::mem::take(&mut *lock(&self.0.notices));
         notices.into_text(&self.0.user, command_failed)
+    }
+
+    /// Whether a client that is still in `connect` should be refused there, with nobody asked.
+    pub(crate) fn refuse_at_once(&self, destination: &Destination) -> bool {
+        let decision = self.judge(destination);
+        if decision.is_allowed() {
+            return false;
+        }
+        if destination.host == Host::Localhost {
+            // Most likely it is waiting for a server of its own.
+            self.notice(Notice::NobodyListens(destination.clone()));
+        } else if lock(&self.0.asking).has_approver() {
+            return false;
+        } else {
+            self.record(&decision);
+        }
+        true
     }
 
     /// The rules' answer, or else the user's.

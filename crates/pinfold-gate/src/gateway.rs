@@ -15,7 +15,7 @@ use crate::inside::{self, Inside};
 use crate::publish::Published;
 use crate::scope::Scope;
 use crate::serve::{self, Proxy, USER_NAME};
-use crate::{Gate, environment, lock};
+use crate::{Gate, environment, lock, names};
 
 impl Gateway for Gate {
     fn files(&self) -> Vec<(PathBuf, Vec<u8>)> {
@@ -55,17 +55,28 @@ impl Gateway for Gate {
         Inside::start(self, network)
     }
 
-    fn serve(&self, stream: OwnedFd, destination: SocketAddr) -> io::Result<()> {
-        let proxy = lock(&self.0.host_proxy).upgrade();
-        let proxy =
-            proxy.ok_or_else(|| io::Error::other("the gate is not listening on the host"))?;
+    fn serve(&self, stream: OwnedFd, address: SocketAddr) -> io::Result<()> {
+        let scope = self.scope_for_streams()?;
         let stream = std::net::TcpStream::from(stream);
         stream.set_nonblocking(true)?;
-        let client = proxy.scope.register(|| TcpStream::from_std(stream))?;
-        let destination = lock(&self.0.names).destination(destination);
-        proxy.scope.start(client, |client| {
-            serve::direct(self.clone(), client, destination)
-        });
+        let client = scope.register(|| TcpStream::from_std(stream))?;
+        let gate = self.clone();
+        if address == inside::PROXY.into() {
+            let proxy = Arc::new(Proxy {
+                gate,
+                password: None,
+                inside: None,
+            });
+            scope.start(client, |client| proxy.serve(client));
+        } else if address == inside::RESOLVER.into() {
+            scope.start(client, |client| names::answer_stream(gate, client));
+        } else {
+            let destination = lock(&self.0.names).destination(address);
+            if self.refuse_at_once(&destination) {
+                return Err(io::ErrorKind::ConnectionRefused.into());
+            }
+            scope.start(client, |client| serve::direct(gate, client, destination));
+        }
         Ok(())
     }
 
@@ -80,12 +91,26 @@ impl Gateway for Gate {
     }
 }
 
+impl Gate {
+    /// Streams that a backend hands over belong to no sandbox here, and end when their client does.
+    fn scope_for_streams(&self) -> io::Result<Scope> {
+        let mut slot = lock(&self.0.streams);
+        let (scope, _) = match &mut *slot {
+            Some(running) => running,
+            None => slot.insert(Scope::new()?),
+        };
+        match scope.is_full() {
+            true => Err(io::Error::other("too many connections are open")),
+            false => Ok(scope.clone()),
+        }
+    }
+}
+
 /// The proxy on the host's loopback, for sandboxes that have none of their own. Any program can
 /// connect to it, so it takes a password that only this gate's commands are given.
 pub(crate) struct HostProxy {
     address: SocketAddr,
     password: String,
-    scope: Scope,
     _running: DropGuard,
 }
 
@@ -107,7 +132,6 @@ impl HostProxy {
         Ok(Self {
             address,
             password,
-            scope,
             _running: running,
         })
     }

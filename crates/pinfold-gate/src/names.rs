@@ -4,10 +4,14 @@
 //! connects there, the gate knows the name and the port, and judges them. No query is ever passed on.
 
 use std::collections::HashMap;
+use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use crate::Destination;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
 use crate::rules::Host;
+use crate::{Destination, Gate, lock};
 
 /// From the range that is set aside for benchmarks, which no real service uses.
 const FIRST_ADDRESS: u32 = Ipv4Addr::new(198, 18, 0, 1).to_bits();
@@ -68,7 +72,7 @@ impl Names {
         Some(reply)
     }
 
-    fn address_of(&mut self, name: String) -> Option<Ipv4Addr> {
+    pub(crate) fn address_of(&mut self, name: String) -> Option<Ipv4Addr> {
         if let Some(&address) = self.addresses.get(&name) {
             return Some(address);
         }
@@ -79,6 +83,21 @@ impl Names {
             self.addresses.insert(name, address);
             address
         })
+    }
+}
+
+/// Answers queries over TCP, where each message starts with its length.
+pub(crate) async fn answer_stream(gate: Gate, mut client: TcpStream) -> io::Result<()> {
+    loop {
+        let mut query = vec![0; client.read_u16().await?.into()];
+        client.read_exact(&mut query).await?;
+        let reply = lock(&gate.0.names)
+            .answer(&query)
+            .ok_or(io::ErrorKind::InvalidData)?;
+        let length = u16::try_from(reply.len()).map_err(io::Error::other)?;
+        client
+            .write_all(&[&length.to_be_bytes(), &reply[..]].concat())
+            .await?;
     }
 }
 

@@ -11,10 +11,6 @@ const MAX_NOTICES: usize = 10;
 pub(crate) enum Notice {
     Refused(Decision),
     /// A connection to a port of the sandbox's own loopback on which nothing listens.
-    #[cfg_attr(
-        not(target_os = "linux"),
-        expect(dead_code, reason = "only the trap sees these")
-    )]
     NobodyListens(Destination),
     /// The user has not answered yet.
     Unanswered(Destination),

@@ -81,7 +81,6 @@ impl Scope {
         self.register(|| TcpListener::from_std(socket.into()))
     }
 
-    #[cfg(target_os = "linux")]
     pub(crate) fn is_full(&self) -> bool {
         self.connections.available_permits() == 0
     }

@@ -26,10 +26,10 @@ use crate::serve::{self, Proxy};
 use crate::{Destination, Gate, lock};
 
 /// Where the resolver listens.
-pub(crate) const RESOLVER: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 53);
+pub(crate) const RESOLVER: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(127, 0, 0, 53), 53);
 
 /// A port below 1024, so that it takes none which a command's own server might want.
-pub(crate) const PROXY: SocketAddrV4 = SocketAddrV4::new(RESOLVER, 1023);
+pub(crate) const PROXY: SocketAddrV4 = SocketAddrV4::new(*RESOLVER.ip(), 1023);
 
 pub(crate) const LOCALHOST: [IpAddr; 2] = [
     IpAddr::V4(Ipv4Addr::LOCALHOST),
@@ -99,7 +99,7 @@ impl Inside {
     }
 
     fn start_resolver(&self, socket: Socket) -> io::Result<()> {
-        socket.bind(&SocketAddrV4::new(RESOLVER, 53).into())?;
+        socket.bind(&RESOLVER.into())?;
         socket.set_nonblocking(true)?;
         let socket = self.scope.register(|| UdpSocket::from_std(socket.into()))?;
         let gate = self.gate.clone();

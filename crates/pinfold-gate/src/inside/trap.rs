@@ -25,7 +25,7 @@ use crate::{Destination, lock, serve};
 /// A listener keeps the sandbox's own servers from taking its port on all addresses, so it closes
 /// when it has been idle for this long.
 const LISTENER_IDLE: Duration = Duration::from_secs(2);
-const MAX_LISTENERS: usize = 256;
+const MAX_LISTENERS: usize = 512;
 
 const QUEUE_BYTES: usize = 1 << 20;
 
@@ -121,16 +121,14 @@ impl Trap {
         }
         let gate = &inside.gate;
         let destination = lock(&gate.0.names).destination(opening.to.into());
-        let decision = gate.judge(&destination);
-        let can_ask = listening.len() < MAX_LISTENERS && lock(&gate.0.asking).has_approver();
-        if !decision.is_allowed() && !can_ask {
-            gate.record(&decision);
+        if gate.refuse_at_once(&destination) {
             return false;
         }
-        let listened = match listening.len() < 2 * MAX_LISTENERS {
+        let listened = match listening.len() < MAX_LISTENERS {
             true => self.listen(inside, opening.to, destination.clone()),
             false => Err(io::Error::other("too many destinations are in use at once")),
         };
+        let decision = gate.judge(&destination);
         match listened {
             Ok(()) => return listening.insert(opening.to),
             Err(_) if !decision.is_allowed() => gate.record(&decision),

@@ -1,6 +1,6 @@
 //! The rules in force, and the decisions that follow from them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 
@@ -105,6 +105,15 @@ impl HostPolicy {
             }
         }
         found
+    }
+
+    /// The names that a rule spells out.
+    pub(crate) fn exact_names(&self) -> BTreeSet<String> {
+        let name = |(rule, _): (&HostRule, _)| match &rule.0 {
+            Pattern::Exact(Host::Name(name), _) => Some(name.clone()),
+            _ => None,
+        };
+        self.rules().filter_map(name).collect()
     }
 
     /// What the presets in force tell commands about the user's mirrors.

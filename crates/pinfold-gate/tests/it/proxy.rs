@@ -84,22 +84,33 @@ fn a_proxy_on_the_host_serves_only_its_own_sandbox() {
 fn a_connected_stream_is_judged_by_its_intended_destination() {
     let rig = Rig::new();
     rig.route(7000, servers::echo());
-    let gate = rig.gate(&["localhost:7000"]);
-    let _running = gate.listen_on_host().unwrap();
-    let echoed = |port| {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let mut client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-        client.write_all(b"ping").unwrap();
-        client.shutdown(Shutdown::Write).unwrap();
-        gate.serve(
-            listener.accept().unwrap().0.into(),
-            ([127, 0, 0, 1], port).into(),
-        )
-        .unwrap();
-        answer(client)
+    let gate = rig.gate(&["localhost:7000", "*.test:7000"]);
+    let exchange = |address: &str, request: &[u8]| {
+        let listener = TcpListener::bind("127.0.0.1:0")?;
+        let mut client = TcpStream::connect(listener.local_addr()?)?;
+        client.write_all(request)?;
+        client.shutdown(Shutdown::Write)?;
+        gate.serve(listener.accept()?.0.into(), address.parse().unwrap())?;
+        let mut reply = Vec::new();
+        client.read_to_end(&mut reply).map(|_| reply)
     };
-    assert_eq!([echoed(7000), echoed(7001)], ["ping", ""]);
-    assert!(gate.take_notices(false)[0].contains("--allow-host localhost:7001"));
+    let query = b"\0\x18id\x01\0\0\x01\0\0\0\0\0\0\x01a\x04test\0\0\x01\0\x01";
+    let reply = exchange("127.0.0.53:53", query).unwrap();
+    let stand_in = std::net::Ipv4Addr::from(*reply.last_chunk::<4>().unwrap()).to_string();
+    for (address, host) in [("127.0.0.1", "localhost"), (&stand_in, "a.test")] {
+        assert_eq!(
+            exchange(&format!("{address}:7000"), b"ping").unwrap(),
+            b"ping"
+        );
+        let refused = exchange(&format!("{address}:7001"), b"ping").unwrap_err();
+        assert_eq!(refused.kind(), std::io::ErrorKind::ConnectionRefused);
+        assert!(gate.take_notices(true)[0].contains(&format!("--allow-host {host}:7001")));
+    }
+    let tunnel = exchange(
+        "127.0.0.53:1023",
+        b"CONNECT a.test:7000 HTTP/1.1\r\n\r\nping",
+    );
+    assert!(tunnel.unwrap().ends_with(b"ping"));
 }
 
 #[test]
