@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use pinfold_files::{CommandView, ErrorCode, Files, ToolError};
 use pinfold_gate::{Decision, Destination, Gate, GateConfig, HostSockets};
 use pinfold_policy::{EnvFilter, EnvRule, PathOptions, Paths, Secrets, Source, Variables};
-use pinfold_sandbox::{Backend, Config, Executor, Network};
+use pinfold_sandbox::{Backend, Config, Executor, Network, refusals};
 
 use crate::approval::Approver;
 use crate::event::Observer;
@@ -179,7 +179,17 @@ impl Enclosure {
             notices: self.take_notices(),
             grants: Vec::new(),
         };
-        let _ = (command, cwd, output);
+        if failed && self.is_confined() {
+            for refusal in refusals(&self.paths().current(), command, cwd, output) {
+                aftermath.notices.push(refusal.to_string());
+                aftermath
+                    .grants
+                    .extend(refusal.grant.map(|grant| match grant {
+                        pinfold_policy::Grant::Read => Grant::ReadRoot(refusal.path),
+                        pinfold_policy::Grant::Write => Grant::WritableRoot(refusal.path),
+                    }));
+            }
+        }
         aftermath.notices.extend(
             self.gate()
                 .into_iter()
