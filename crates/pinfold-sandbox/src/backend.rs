@@ -76,7 +76,7 @@ pub(crate) fn driver(backend: Backend, context: Context) -> Result<Box<dyn Drive
         Backend::Namespaces => Ok(Box::new(crate::namespaces::Namespaces::new(context)?)),
         other => Err(Error::new(
             ErrorKind::Unsupported,
-            format_args!("the {other} backend does not exist on this system"),
+            format_args!("the {other} backend does not exist on this system; use `--backend auto`"),
         )),
     }
 }

@@ -156,6 +156,7 @@ impl Sandbox {
 
     /// Returns once every process in the sandbox has ended.
     pub(crate) fn close(&self, keep_tmpdir: bool) {
+        self.settle();
         self.context.keeper.close(keep_tmpdir);
         let live = lock(&self.live).take();
         drop(live);

@@ -118,6 +118,7 @@ fn mount(mask: &Mask) -> io::Result<Option<(Tree, Found)>> {
         let cover = match &mask.cover {
             Cover::ReadOnly => Tree::copy(&target).and_then(|tree| tree.peer(READ_ONLY)),
             Cover::Blank => office::blank(is_dir),
+            // The host may have changed the kind of file since the stand-in was made.
             Cover::StandIn(path) => stand_in(path, is_dir).or_else(|_| office::blank(is_dir)),
         };
         attempts += 1;

@@ -33,6 +33,7 @@ pub(crate) use self::served::Served;
 use self::shadows::Shadows;
 use crate::backend::{self, Context, Driver, Synced};
 use crate::error::Step;
+use crate::git::Git;
 use crate::keeper::Keeper;
 use crate::{Guard, Limits, Loopback, Network, Result, SocketKind, sys, wire};
 
@@ -77,8 +78,9 @@ pub(crate) struct Namespaces {
     generation: Option<u64>,
     /// The roots that commands have been given, and whether they could be written.
     given: Vec<(PathBuf, Access)>,
+    git: Git,
     shadows: Shadows,
-    _gateway: Option<Guard>,
+    gateway: Option<Guard>,
 }
 
 impl Namespaces {
@@ -93,6 +95,7 @@ impl Namespaces {
         let landlock_guards_sockets = !config.allow_user_namespaces
             && sys::linux::landlock_abi() >= host_sockets::LANDLOCK_ABI;
         let annex = context.keeper.annex()?;
+        let git = Git::new(&annex).step("prepare for git")?;
         let settings = Settings {
             // Programs expect the machine's own name to resolve.
             hostname: match config.network {
@@ -111,6 +114,10 @@ impl Namespaces {
 
         let home = plan::home(&policy).unwrap_or_else(|| plan::SPARE_HOME.into());
         let mut extra = generated::views(&policy, &config.network, &home);
+        extra.extend([
+            View::root(git.shared(), false),
+            View::root(git.drafts(), true),
+        ]);
         for (named, resolved) in config.host_sockets.iter().zip(&host_sockets) {
             extra.push(View::new(resolved, Source::Provided));
             if named != resolved && named.is_absolute() && !named.iter().any(|part| part == "..") {
@@ -132,13 +139,15 @@ impl Namespaces {
             sent: Plan::default(),
             generation: None,
             given: Vec::new(),
+            git,
             shadows: Shadows::default(),
-            _gateway: None,
+            gateway: None,
         })
     }
 
     /// The plan for `policy`, unless the keeper has it already.
     fn news(&mut self, policy: &PathPolicy) -> Result<Option<Plan>> {
+        self.git.prepare(policy).step("prepare for git")?;
         let views = if self.generation == Some(policy.generation()) {
             self.sent.views.clone()
         } else {
@@ -166,10 +175,14 @@ impl Namespaces {
     fn masks(&self, policy: &PathPolicy) -> Result<Vec<Mask>> {
         let mut masks = Vec::new();
         for mask in policy.masks() {
-            let cover = if mask.access.can_read() {
-                Cover::ReadOnly
-            } else {
-                Cover::Blank
+            let stand_in = self
+                .git
+                .stand_in(policy, mask)
+                .step(format_args!("protect {}", mask.path.display()))?;
+            let cover = match stand_in {
+                Some(path) => Cover::StandIn(path),
+                None if mask.access.can_read() => Cover::ReadOnly,
+                None => Cover::Blank,
             };
             masks.push(Mask {
                 path: mask.path.clone(),
@@ -216,7 +229,7 @@ impl Driver for Namespaces {
         self.tell(notices);
         if let Some(gateway) = self.context.config.network.gateway().filter(|_| !sealed) {
             let network = Arc::new(SandboxNetwork(Arc::downgrade(&self.context.keeper)));
-            self._gateway = Some(gateway.attach(network).step("start the network gate")?);
+            self.gateway = Some(gateway.attach(network).step("start the network gate")?);
         }
         Ok(())
     }
@@ -231,6 +244,7 @@ impl Driver for Namespaces {
     }
 
     fn settle(&mut self, policy: &PathPolicy) {
+        self.tell(self.git.settle(policy));
         if self.shadows.folders.is_empty() {
             let scratch = self.sent.views.iter().filter(|view| {
                 matches!(view.source, Source::Scratch(Scratch::Tmp | Scratch::Home))
@@ -276,17 +290,14 @@ impl Driver for Namespaces {
         {
             variables.push(("HOME".into(), plan::SPARE_HOME.into()));
         }
+        let mut defaults = self.git.variables();
         // Root's `tar` restores owners, and fails where it cannot.
-        if geteuid().is_root()
-            && !self
-                .context
-                .config
-                .env
-                .iter()
-                .any(|(name, _)| name == "TAR_OPTIONS")
-        {
-            variables.push(("TAR_OPTIONS".into(), "--no-same-owner".into()));
+        if geteuid().is_root() {
+            defaults.push(("TAR_OPTIONS".into(), "--no-same-owner".into()));
         }
+        let env = &self.context.config.env;
+        defaults.retain(|(name, _)| env.iter().all(|(set, _)| set != name));
+        variables.extend(defaults);
         variables
     }
 

@@ -39,7 +39,7 @@ pub(super) fn open(scratch_bytes: u64) -> io::Result<()> {
     File::options()
         .write(true)
         .create_new(true)
-        .mode(0)
+        .mode(0o000)
         .open(BLANK_FILE)?;
 
     // To tmpfs, a size of 0 means no bound.
