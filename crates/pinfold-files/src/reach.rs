@@ -68,7 +68,7 @@ impl Reach<'_> {
         match self.policy.judge_resolved(&resolved.path).access {
             Access::ReadWrite => {}
             Access::ReadOnly if need == Need::Read => {}
-            Access::Outside if in_view => {}
+            Access::Outside if in_view && self.is_commands_own(&resolved) => {}
             _ => return Err(self.refusal(&resolved.path, &name, need)),
         }
         let stat = match resolved.end {
@@ -116,6 +116,14 @@ impl Reach<'_> {
         )
         .with("reason", reason)
         .with("path", name)
+    }
+
+    /// Whether a path in the commands' view is something that they have there. The rest, and the
+    /// folders that only lead to a root, answer as they did before any command ran.
+    fn is_commands_own(&self, resolved: &Resolved) -> bool {
+        let mut roots = self.policy.roots().iter();
+        matches!(resolved.end, End::Found(_))
+            && !roots.any(|root| root.path.starts_with(&resolved.path))
     }
 
     fn escape(&self, name: &str, need: Need) -> ToolError {

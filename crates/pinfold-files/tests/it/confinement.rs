@@ -198,7 +198,7 @@ fn what_commands_see_can_be_read_and_leads_nowhere_else() {
         json!({"pattern": ".", "path": seen, "output_mode": "content"}),
     );
     assert_eq!(found, format!("{}/log/out:1:left behind", seen.display()));
-    rig.fails("read_file", at("hosts-own"), ErrorCode::NotFound);
+    rig.fails("read_file", at("hosts-own"), ErrorCode::PathEscape);
     rig.fails("read_file", at("secret"), ErrorCode::Denied);
     for escape in ["far/canary", "up/outside/canary", "../outside/canary"] {
         rig.fails("read_file", at(escape), ErrorCode::PathEscape);
@@ -208,6 +208,15 @@ fn what_commands_see_can_be_read_and_leads_nowhere_else() {
         json!({"path": seen.join("log/out"), "content": ""}),
         ErrorCode::PathEscape,
     );
+}
+
+#[test]
+fn the_folder_above_a_root_stays_outside_though_commands_see_it() {
+    let mut rig = Rig::new();
+    let (seen, real) = (rig.root.clone(), rig.outside.clone());
+    rig.files = rig.files.with_view(Arc::new(View { seen, real }));
+    rig.ok("read_file", json!({"path": "../canary"}));
+    rig.fails("list_dir", json!({"path": ".."}), ErrorCode::PathEscape);
 }
 
 #[cfg(target_os = "linux")]
