@@ -348,7 +348,10 @@ impl Parser<'_> {
 
 /// Gives the word back if it is no assignment.
 fn assignment(mut word: Word) -> Result<Assignment, Word> {
-    let closes_subscript = |part: &Part| matches!(part, Part::Bare(text) if text.contains("]=") || text.contains("]+="));
+    let closes_subscript = |part: &Part| match part {
+        Part::Bare(text) => text.contains("]=") || text.contains("]+="),
+        _ => false,
+    };
     let has_subscript = word.parts.iter().any(closes_subscript);
     let Some(Part::Bare(first)) = word.parts.first_mut() else {
         return Err(word);

@@ -51,7 +51,7 @@ const SPLINTERS: &[&str] = &[
     "$(pz)", "`pz`", ";pz;", "\npz\n", " pz ", "'$(pz)'", "t",
 ];
 
-/// The recording programs. The last is kept for splinters, and `ptrap` for the variable `t`.
+/// The recording programs. Only splinters name the last.
 pub(crate) fn programs() -> impl Iterator<Item = String> {
     ('a'..='z').map(|letter| format!("p{letter}"))
 }
