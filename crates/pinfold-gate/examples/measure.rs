@@ -6,6 +6,7 @@
 use std::error::Error;
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -22,13 +23,12 @@ const SESSIONS: usize = 200;
 
 fn main() -> Result<()> {
     let workspace = tempfile::tempdir()?;
-    let paths = Paths::open(PathOptions::new(workspace.path()))?;
-    downloads(&paths)?;
-    cold_starts(&paths)?;
-    idle_sessions(&paths)
+    downloads(workspace.path())?;
+    cold_starts(workspace.path())?;
+    idle_sessions(workspace.path())
 }
 
-fn downloads(paths: &Paths) -> Result<()> {
+fn downloads(workspace: &Path) -> Result<()> {
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let address = listener.local_addr()?;
     std::thread::spawn(move || {
@@ -37,8 +37,8 @@ fn downloads(paths: &Paths) -> Result<()> {
             .try_for_each(|client| send_file(client?))
     });
 
-    let direct = executor(paths, Network::Unrestricted);
-    let gated = executor(paths, gate(&[&address.to_string()])?);
+    let direct = executor(workspace, Network::Unrestricted)?;
+    let gated = executor(workspace, gate(&[&address.to_string()])?)?;
     let ways = [
         ("Direct", &direct, "--noproxy '*'"),
         ("Gate, without a proxy", &gated, "--noproxy '*'"),
@@ -67,14 +67,14 @@ fn downloads(paths: &Paths) -> Result<()> {
     Ok(())
 }
 
-fn cold_starts(paths: &Paths) -> Result<()> {
+fn cold_starts(workspace: &Path) -> Result<()> {
     let times = medians(COLD_STARTS, 2, |gated| {
         let network = if gated == 1 {
             gate(&[])?
         } else {
             Network::None
         };
-        run(&executor(paths, network), "true")
+        run(&executor(workspace, network)?, "true")
     })?;
     let (without, with) = (times[0] * 1e3, times[1] * 1e3);
     println!("| Median of {COLD_STARTS} | No gate, ms | Gate, ms | Ratio |\n|---|---|---|---|");
@@ -85,14 +85,14 @@ fn cold_starts(paths: &Paths) -> Result<()> {
     Ok(())
 }
 
-fn idle_sessions(paths: &Paths) -> Result<()> {
+fn idle_sessions(workspace: &Path) -> Result<()> {
     println!("| {SESSIONS} idle sessions add | KiB | Descriptors | Threads |\n|---|---|---|---|");
     let descriptors = || std::fs::read_dir("/proc/self/fd").map(|entries| entries.count() as i64);
     let mut sessions = Vec::new();
     for (name, gated) in [("Gate", true), ("No gate", false)] {
         let before = (status("VmRSS")?, descriptors()?, status("Threads")?);
         for _ in 0..SESSIONS {
-            let session = executor(paths, if gated { gate(&[])? } else { Network::None });
+            let session = executor(workspace, if gated { gate(&[])? } else { Network::None })?;
             run(&session, "true")?;
             sessions.push(session);
         }
@@ -129,7 +129,7 @@ fn gate(rules: &[&str]) -> Result<Network> {
     Ok(Network::Gated(Arc::new(gate)))
 }
 
-fn executor(paths: &Paths, network: Network) -> Executor {
+fn executor(workspace: &Path, network: Network) -> Result<Executor> {
     let config = Config {
         backend: Backend::Namespaces,
         session: true,
@@ -137,7 +137,10 @@ fn executor(paths: &Paths, network: Network) -> Executor {
         network,
         ..Config::default()
     };
-    Executor::new(paths.clone(), config)
+    Ok(Executor::new(
+        Paths::open(PathOptions::new(workspace))?,
+        config,
+    ))
 }
 
 fn run(executor: &Executor, script: &str) -> Result<()> {
