@@ -123,7 +123,8 @@ fn assemble(options: AgentOptions, model: Model, stored: Option<String>) -> Resu
     past.notices
         .drain(..)
         .for_each(|text| outbox.send(Event::notice(text)));
-    let state = State::new(model, past.tally);
+    let state = State::new(model, &past);
+    let checkpoints = agent::checkpoints_for(&toolbox).filter(|_| options.checkpoints);
     let shared = Shared {
         id,
         toolbox,
@@ -131,6 +132,7 @@ fn assemble(options: AgentOptions, model: Model, stored: Option<String>) -> Resu
         outbox,
         approvals,
         journal,
+        checkpoints,
         options,
         servers: Default::default(),
         state: state.into(),

@@ -41,7 +41,7 @@ async fn serve(shared: &Arc<Shared>, agent: &mut Agent) {
             () = cancel.cancelled() => {}
         }
         let outcome = match work {
-            Work::Converse => agent.converse(cancel).await.map(drop),
+            Work::Converse => agent.run(cancel, Vec::new()).await.map(drop),
             Work::Compact => agent.compact_now(cancel).await,
         };
         let stored = shared.sync_history().await;

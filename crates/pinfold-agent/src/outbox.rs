@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 
 use futures_util::Stream;
 
@@ -41,6 +42,16 @@ impl Outbox {
             queue.events.push_back(event);
         }
         queue.readers.drain(..).for_each(Waker::wake);
+    }
+
+    /// Waits until all has been read, but not long: there may be no reader.
+    pub(crate) async fn let_reader_catch_up(&self) {
+        for _ in 0..50 {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+            if lock(&self.0).events.is_empty() {
+                return;
+            }
+        }
     }
 
     /// Ends the stream, once what is queued has been read.

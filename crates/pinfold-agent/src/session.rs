@@ -247,6 +247,12 @@ impl Session {
         &self.shared().toolbox
     }
 
+    /// Undo and redo, if checkpoints are on. After either, tell the model with [`note`](Self::note).
+    #[doc(hidden)]
+    pub fn checkpoints(&self) -> Option<&pinfold_checkpoint::Checkpoints> {
+        self.shared().checkpoints.as_ref()
+    }
+
     /// What has been stored of this session, as events. It reads the file, so it blocks.
     pub fn transcript(&self) -> Result<Vec<Event>, Error> {
         self.shared().journal.transcript()

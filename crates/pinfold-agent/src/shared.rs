@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use pinfold_checkpoint::Checkpoints;
 use pinfold_model::Model;
 use pinfold_tools::{Cancel, Toolbox};
 use tokio::sync::Notify;
@@ -10,7 +11,7 @@ use tokio::sync::Notify;
 use crate::agent::Stop;
 use crate::approvals::Approvals;
 use crate::budget::Tally;
-use crate::history::Journal;
+use crate::history::{Journal, Past};
 use crate::mcp::Servers;
 use crate::outbox::Outbox;
 use crate::{AgentOptions, Budget, Event, Prompt, Reason, lock};
@@ -24,6 +25,7 @@ pub(crate) struct Shared {
     /// Absent when there is nobody to ask.
     pub(crate) approvals: Option<Arc<Approvals>>,
     pub(crate) journal: Journal,
+    pub(crate) checkpoints: Option<Checkpoints>,
     pub(crate) servers: Servers,
     pub(crate) state: Mutex<State>,
     pub(crate) wake: Notify,
@@ -43,7 +45,10 @@ pub(crate) struct State {
     pub(crate) turn: Option<Turn>,
     /// Work that waits for the running turn to end.
     pub(crate) backlog: VecDeque<Work>,
+    /// In this turn.
     pub(crate) children_started: usize,
+    /// In this turn.
+    pub(crate) warned_of_undo: bool,
 }
 
 #[derive(Clone)]
@@ -59,17 +64,18 @@ pub(crate) enum Work {
 }
 
 impl State {
-    pub(crate) fn new(model: Model, tally: Tally) -> Self {
+    pub(crate) fn new(model: Model, past: &Past) -> Self {
         Self {
             model,
-            tally,
-            context_tokens: 0,
+            tally: past.tally,
+            context_tokens: past.context_tokens,
             context_window: None,
             prompts: Vec::new(),
             notes: Vec::new(),
             turn: None,
             backlog: VecDeque::new(),
             children_started: 0,
+            warned_of_undo: false,
         }
     }
 
@@ -87,7 +93,7 @@ impl State {
                 work,
                 cancel: Cancel::new(),
             });
-            self.children_started = 0;
+            (self.children_started, self.warned_of_undo) = (0, false);
         }
     }
 }

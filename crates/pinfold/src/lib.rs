@@ -18,6 +18,9 @@
 //!
 //! This crate is the only stable interface. The `pinfold-*` crates behind it change freely.
 
+#[cfg(feature = "agent")]
+pub mod agent;
+
 pub use pinfold_tools::{
     Action, Answer, Approval, Backend, Call, Cancel, Content, Error, ErrorKind, Event, Grant,
     IntoToolResult, Job, Mode, Options, Segment, Standing, Tool, ToolDefinition, ToolResult,

@@ -6,6 +6,7 @@ use futures_util::{StreamExt, stream};
 use pinfold_model::{Part, ToolCall, ToolResult};
 use pinfold_tools::{Call, Content};
 
+use super::writes::Bracket;
 use super::{Agent, Stop, children};
 use crate::Event;
 use crate::history::Record;
@@ -60,10 +61,15 @@ impl Agent {
         self.post.emit(Event::tool_start(call));
         let outcome = match call.input() {
             Ok(input) => {
-                let toolbox = &self.shared().toolbox;
-                toolbox
-                    .call_with(&call.name, input.into(), self.extras(call))
-                    .await
+                let bracket = Bracket::new(self.shared());
+                let extras = self.extras(call, bracket.clone());
+                let outcome = self
+                    .shared()
+                    .toolbox
+                    .call_with(&call.name, input.into(), extras)
+                    .await;
+                bracket.leave().await;
+                outcome
             }
             Err(flaw) => pinfold_tools::ToolResult::error("invalid_input", flaw),
         };
@@ -91,9 +97,9 @@ impl Agent {
         (result, stored)
     }
 
-    fn extras(&self, call: &ToolCall) -> Call {
+    fn extras(&self, call: &ToolCall, bracket: Bracket) -> Call {
         let (post, id) = (self.post.clone(), call.id.clone());
-        let shared = Arc::clone(self.shared());
+
         let mut extras = Call::new()
             .cancel_on(&self.cancel)
             .diff(true)
@@ -103,11 +109,7 @@ impl Agent {
                     text: text.into(),
                 })
             })
-            .before_write(async move || {
-                if let Err(error) = shared.sync_history().await {
-                    shared.outbox.send(Event::notice(error.to_string()));
-                }
-            });
+            .before_write(|| bracket.enter());
         if let Some(approvals) = self.shared().approvals.clone() {
             let id = call.id.clone();
             extras = extras

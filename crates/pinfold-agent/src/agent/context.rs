@@ -60,7 +60,7 @@ impl Agent {
         let mode = self.shared().toolbox.mode();
         if !past.messages.is_empty() {
             self.notes
-                .push(format!("{RESUMED} {}", system::describe(mode)));
+                .insert(0, format!("{RESUMED} {}", system::describe(mode)));
             self.told_mode = mode;
         }
         let unchanged = past.context.and_then(|(mode, stored)| {

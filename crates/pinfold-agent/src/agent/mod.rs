@@ -6,6 +6,7 @@ mod compaction;
 mod context;
 mod repeats;
 mod request;
+mod writes;
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use pinfold_tools::{Cancel, Mode};
 pub(crate) use self::children::child_tool;
 use self::compaction::Room;
 use self::repeats::Repeats;
+pub(crate) use self::writes::checkpoints_for;
 use crate::history::{Past, Record, user_message};
 use crate::shared::Shared;
 use crate::{Event, Prompt, Reason, system};
@@ -99,17 +101,19 @@ impl Agent {
         &self.post.shared
     }
 
-    /// Runs one turn for the main agent, and returns the model's last words.
-    pub(crate) async fn converse(&mut self, cancel: Cancel) -> Result<String, Stop> {
-        self.run(cancel, Vec::new()).await
-    }
-
-    async fn run(&mut self, cancel: Cancel, mut task: Vec<Prompt>) -> Result<String, Stop> {
+    /// Runs one turn, and returns the model's last words. Only a child is given `prompts`: the
+    /// main agent takes them from the session's queue.
+    pub(crate) async fn run(
+        &mut self,
+        cancel: Cancel,
+        mut prompts: Vec<Prompt>,
+    ) -> Result<String, Stop> {
         self.cancel = cancel;
         let mut repeats = Repeats::default();
         loop {
+            self.take_queued(&mut prompts)?;
             self.update_context()?;
-            self.take_input(std::mem::take(&mut task))?;
+            self.append_input(std::mem::take(&mut prompts))?;
             self.make_room().await?;
 
             let (reply, was_rationed) = self.next_reply().await?;
@@ -136,20 +140,24 @@ impl Agent {
         }
     }
 
-    /// Appends what the user has queued and what the model has to be told. Nothing earlier in the
-    /// conversation is ever rewritten to say it.
-    fn take_input(&mut self, mut prompts: Vec<Prompt>) -> Result<(), Stop> {
-        let mut notes = Vec::new();
-        {
-            let mut state = self.post.shared.state();
-            // Under the lock, or a message sent just after a cancellation could join this turn.
-            self.check_cancelled()?;
-            if self.post.is_main() {
-                prompts.append(&mut state.prompts);
-                notes.append(&mut state.notes);
+    fn take_queued(&mut self, prompts: &mut Vec<Prompt>) -> Result<(), Stop> {
+        let mut state = self.post.shared.state();
+        // Under the lock, or a message sent just after a cancellation could join this turn.
+        self.check_cancelled()?;
+        if self.post.is_main() {
+            if let (Some(checkpoints), [_, ..]) = (&self.post.shared.checkpoints, &*state.prompts) {
+                checkpoints.begin_turn();
             }
+            prompts.append(&mut state.prompts);
+            self.notes.append(&mut state.notes);
         }
-        notes.append(&mut self.notes);
+        Ok(())
+    }
+
+    /// Appends the user's messages and what the model has to be told. Nothing earlier in the
+    /// conversation is ever rewritten to say it.
+    fn append_input(&mut self, prompts: Vec<Prompt>) -> Result<(), Stop> {
+        let mut notes = std::mem::take(&mut self.notes);
         let mode = self.shared().toolbox.mode();
         if std::mem::replace(&mut self.told_mode, mode) != mode {
             notes.push(system::describe(mode).into());

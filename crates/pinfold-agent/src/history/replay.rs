@@ -19,6 +19,8 @@ pub(crate) struct Past {
     /// The mode and the fingerprint of the last context.
     pub(crate) context: Option<(Mode, String)>,
     pub(crate) tally: Tally,
+    /// The size of the last request and its reply, for display.
+    pub(crate) context_tokens: u64,
     pub(crate) notices: Vec<String>,
 }
 
@@ -58,6 +60,9 @@ impl<'a> Replay<'a> {
                 cost_usd,
                 answered,
             } => {
+                if child.is_none() {
+                    self.past.context_tokens = usage.total();
+                }
                 self.in_flight.remove(&child);
                 self.charge(&usage, cost_usd, answered);
             }

@@ -11,3 +11,4 @@ mod mcp;
 mod prompt;
 mod rig;
 mod turns;
+mod undo;

@@ -7,5 +7,6 @@ mod exec;
 mod inspect;
 mod mcp;
 mod rig;
+mod run;
 mod settings;
 mod usage;
