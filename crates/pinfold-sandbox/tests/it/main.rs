@@ -8,9 +8,12 @@ mod rig;
 
 mod attached;
 mod files;
+mod git_work;
 mod isolation;
 mod limits;
 mod live;
+mod protected_paths;
+mod refusals;
 mod sealed;
 mod supervision;
 mod work;

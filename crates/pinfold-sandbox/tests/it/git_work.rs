@@ -1,0 +1,280 @@
+//! Ordinary git work just runs.
+
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use pinfold_testkit::{CANARY, git, write};
+
+use crate::rig::{Rig, entry};
+
+conformance! {
+    commits_carry_the_users_identity,
+    the_users_git_credentials_stay_outside,
+    branches_stashes_and_rebases_work,
+    git_works_in_a_linked_worktree,
+    git_works_in_a_submodule,
+    hidden_files_are_never_staged_emptied_or_deleted,
+    a_hidden_file_may_be_as_new_as_the_index,
+    the_host_may_commit_a_hidden_file_in_mid_session,
+    harmless_config_reaches_the_host,
+    the_hosts_config_reaches_a_session,
+    submodules_can_be_initialised,
+    new_repositories_are_protected_from_the_next_command_on,
+    a_copied_repository_has_a_config_of_its_own,
+}
+
+const DAILY_WORK: &str = "
+    git status --short
+    git switch -qc topic; echo topic > topic; git add -A; git commit -qm topic
+    git switch -q -; echo more >> file; git stash -qu; git stash pop -q; git commit -qam more
+    git rebase -q $(git branch --show-current) topic
+    git gc -q; test -z \"$(git status --short)\"";
+
+/// Gives the user an identity, and makes a repository of one commit in `folder`.
+pub(crate) fn repository(rig: &Rig, folder: &Path) {
+    let config =
+        "[user]\nname = Own Name\nemail = own@example.test\n[protocol \"file\"]\nallow = always\n";
+    write(rig.world.home.join(".gitconfig"), config);
+    write(folder.join("file"), "first\n");
+    git(folder, &["init", "-q"]);
+    git(folder, &["add", "-A"]);
+    git(folder, &["commit", "-qm", "first"]);
+}
+
+fn on_host(rig: &Rig, arguments: &str) -> String {
+    let arguments: Vec<_> = arguments.split(' ').collect();
+    git(&rig.world.workspace, &arguments).trim_end().to_owned()
+}
+
+fn commits_carry_the_users_identity(rig: Rig) {
+    let (world, commit) = (
+        &rig.world,
+        "git commit -q --allow-empty -m a; git log -1 --format='%an %ae'",
+    );
+    repository(&rig, &world.workspace);
+    assert_eq!(rig.open().ok(commit), "Own Name own@example.test");
+
+    let includes = "[include]\npath = name\n[includeIf \"gitdir:**/workspace/\"]\npath = ~/work\n\
+                    [includeIf \"gitdir:/elsewhere/\"]\npath = ~/other\n";
+    write(world.home.join(".gitconfig"), includes);
+    write(
+        world.home.join("name"),
+        "\u{feff}[user]\r\nname = \"Zoë \\\"Z\\\"\"\r\n",
+    );
+    write(world.home.join("work"), "[user]\nemail = work@example.test");
+    write(
+        world.home.join("other"),
+        "[user]\nemail = other@example.test",
+    );
+    write(world.home.join(".config/git/ignore"), "*.swp\n");
+    assert_eq!(rig.open().ok(commit), "Zoë \"Z work@example.test");
+    assert_eq!(rig.open().ok("touch a.swp; git status --short"), "");
+
+    on_host(&rig, "config user.email local@example.test");
+    assert!(rig.open().ok(commit).ends_with("local@example.test"));
+}
+
+fn the_users_git_credentials_stay_outside(rig: Rig) {
+    let config = format!(
+        "[credential]\nhelper = {CANARY}\n[http]\nextraHeader = {CANARY}\n[github]\ntoken = {CANARY}\n\
+         [url \"https://me:{CANARY}@code.test\"]\ninsteadOf = a\n[remote \"a\"]\nurl = https://{CANARY}@a.test\n"
+    );
+    write(rig.world.home.join(".gitconfig"), config);
+    rig.open()
+        .refuses(&format!("git config --list | grep {CANARY}"));
+}
+
+fn branches_stashes_and_rebases_work(rig: Rig) {
+    repository(&rig, &rig.world.workspace);
+    let session = rig.open();
+    session.ok(DAILY_WORK);
+    assert_eq!(session.executor.take_notices(), [""; 0]);
+    assert_eq!(on_host(&rig, "log --format=%s"), "topic\nmore\nfirst");
+}
+
+fn git_works_in_a_linked_worktree(rig: Rig) {
+    let main = &rig.world.outside;
+    repository(&rig, main);
+    git(main, &["worktree", "add", "-q", "../workspace"]);
+    let session = rig.open();
+    session.ok(DAILY_WORK);
+    session.ok("git remote add origin https://code.test/a.git");
+    session.executor.take_notices();
+    assert_eq!(
+        git(main, &["log", "--format=%s", "topic"]),
+        "topic\nmore\nfirst\n"
+    );
+    assert_eq!(git(main, &["remote"]), "origin\n");
+    session.refuses("cat ../outside/canary");
+}
+
+fn git_works_in_a_submodule(mut rig: Rig) {
+    repository(&rig, &rig.world.outside);
+    repository(&rig, &rig.world.workspace);
+    on_host(&rig, "submodule add -q ../outside lib");
+    rig.open()
+        .ok("cd lib; echo a > a; git add -A; git commit -qm a; cd ..; git commit -qam lib");
+    rig.options.workspace = rig.world.workspace.join("lib");
+    rig.open().ok(DAILY_WORK);
+    assert_eq!(
+        on_host(&rig, "-C lib log --format=%s"),
+        "topic\nmore\na\nfirst"
+    );
+}
+
+fn hidden_files_are_never_staged_emptied_or_deleted(mut rig: Rig) {
+    let world = &rig.world;
+    for name in ["tracked.key", "edited.key", "vault/a/tracked"] {
+        let file = std::fs::File::open(world.write(name, "committed")).expect("the file");
+        file.set_modified(SystemTime::now() - Duration::from_secs(60))
+            .expect("an older file");
+    }
+    assert!(
+        world
+            .command("chmod")
+            .args(["+x", "tracked.key"])
+            .status()
+            .expect("chmod")
+            .success()
+    );
+    world.write(".pinfoldignore", "*.key");
+    repository(&rig, &world.workspace);
+    let secrets = [
+        "edited.key",
+        "new [1].key",
+        "vault/a/new",
+        "vault/a/tracked",
+    ];
+    for name in secrets {
+        world.write(name, CANARY);
+    }
+    rig.options.hidden.push(entry("vault"));
+
+    let session = rig.open();
+    session.refuses("cat tracked.key");
+    session.refuses("cat vault/a/tracked");
+    session.ok(DAILY_WORK);
+    let committed = on_host(&rig, "log --format= --name-only main~..topic");
+    assert_eq!(committed == "topic\nfile", rig.is_confined(), "{committed}");
+    if rig.is_confined() {
+        session.run("git clean -fdx; git reset --hard; git stash --all");
+        assert!(secrets.iter().all(|name| rig.world.read(name) == CANARY));
+        let notices = session.executor.take_notices().concat();
+        assert!(
+            notices.contains("history: edited.key, tracked.key, vault"),
+            "{notices}"
+        );
+    }
+}
+
+fn a_hidden_file_may_be_as_new_as_the_index(mut rig: Rig) {
+    let world = &rig.world;
+    let now = SystemTime::now();
+    let date = |name: &str| {
+        let file = std::fs::File::open(world.workspace.join(name)).expect("the file");
+        file.set_modified(now).expect("a dated file");
+    };
+    repository(&rig, &world.workspace);
+    world.write("key", CANARY);
+    ["key", "file"].into_iter().for_each(date);
+    on_host(&rig, "add -A");
+    on_host(&rig, "commit -qm key");
+    // Of the same size and second, so only git's distrust of the index would find this change.
+    world.write("file", "FIRST\n");
+    ["file", ".git/index"].into_iter().for_each(date);
+    rig.options.hidden.push(entry("key"));
+
+    rig.open().ok("git add -A; git commit -qm change");
+    assert_eq!(on_host(&rig, "show --format= --name-only"), "file");
+}
+
+fn the_host_may_commit_a_hidden_file_in_mid_session(mut rig: Rig) {
+    repository(&rig, &rig.world.workspace);
+    rig.options.hidden.push(entry("key"));
+    let session = rig.open();
+    for content in ["one", "another"] {
+        rig.world.write("key", content);
+        session.ok("true");
+        on_host(&rig, "add -A");
+        on_host(&rig, "commit -qm key");
+        session.ok("echo more >> file; git commit -qam more");
+        assert_eq!(on_host(&rig, "show HEAD:key"), content);
+    }
+}
+
+fn harmless_config_reaches_the_host(mut rig: Rig) {
+    repository(&rig, &rig.world.workspace);
+    git(&rig.world.outside, &["init", "-q", "--bare"]);
+    rig.options.writable_roots.push(entry(&rig.world.outside));
+    let config = rig.world.read(".git/config") + "# the user's note\n";
+    rig.world.write(".git/config", &config);
+    let session = rig.open();
+    let changes = |script: &str| {
+        session.ok(script);
+        assert_eq!(session.executor.take_notices(), [""; 0]);
+    };
+    changes("git remote add origin ../outside; git push -qu origin main main:other");
+    changes("git switch -q --track origin/other; git branch -m renamed");
+    assert_eq!(
+        on_host(&rig, "config branch.renamed.merge"),
+        "refs/heads/other"
+    );
+    assert_eq!(on_host(&rig, "remote get-url origin"), "../outside");
+    changes("git remote remove origin");
+    assert!(rig.world.read(".git/config").contains("# the user's note"));
+    assert_eq!(on_host(&rig, "remote"), "");
+}
+
+fn the_hosts_config_reaches_a_session(rig: Rig) {
+    repository(&rig, &rig.world.workspace);
+    let session = rig.open();
+    session.ok("git config user.name Inside");
+    on_host(&rig, "config core.editor from-the-host");
+    assert_eq!(
+        session.ok("git config core.editor; git config user.name"),
+        "from-the-host\nInside"
+    );
+    session.refuses("echo '# note' >> .git/config");
+}
+
+fn submodules_can_be_initialised(mut rig: Rig) {
+    let (world, source) = (&rig.world, rig.world.root.join("source"));
+    repository(&rig, &world.outside);
+    repository(&rig, &source);
+    git(&source, &["submodule", "add", "-q", "../outside", "lib"]);
+    git(&source, &["commit", "-qm", "lib"]);
+    git(&world.root, &["clone", "-q", "source", "workspace"]);
+    rig.options.read_roots.push(entry(&world.outside));
+
+    let session = rig.open();
+    session.ok("git submodule -q update --init; test -f lib/file");
+    assert_eq!(session.executor.take_notices(), [""; 0]);
+    assert_eq!(on_host(&rig, "config submodule.lib.active"), "true");
+    session.refuses("touch .git/modules/lib/hooks/post-checkout");
+}
+
+fn new_repositories_are_protected_from_the_next_command_on(rig: Rig) {
+    repository(&rig, &rig.world.outside);
+    let session = rig.open();
+    session.ok("git init -q; echo a > a; git add a; git commit -qm a");
+    session.ok("git clone -q . deep/er/clone; git worktree add -q tree; git init -q plain");
+    session
+        .ok("for r in deep/er/clone tree plain; do git -C $r commit -q --allow-empty -m b; done");
+    assert_eq!(session.executor.take_notices(), [""; 0]);
+    for repository in [".", "deep/er/clone", "plain"] {
+        session.refuses(&format!("touch {repository}/.git/hooks/pre-commit"));
+    }
+    session.refuses("echo 'gitdir: elsewhere' > tree/.git");
+}
+
+fn a_copied_repository_has_a_config_of_its_own(rig: Rig) {
+    repository(&rig, &rig.world.workspace.join("a"));
+    let session = rig.open();
+    session.ok("cp -r a b");
+ assert_eq!(session.executor.take_notices(), [""; 0]);
+    session.ok("git -C b config user.name Copy");
+    session.executor.take_notices();
+    drop(session);
+    assert!(rig.world.read("b/.git/config").contains("Copy"));
+    assert!(!rig.world.read("a/.git/config").contains("Copy"));
+}

@@ -1,0 +1,139 @@
+//! A command that fails on something withheld is told what, and how to get it.
+
+use pinfold_policy::Grant;
+use pinfold_sandbox::{Refusal, refusals};
+use pinfold_testkit::{git, write};
+
+use crate::git_work::repository;
+use crate::rig::{Rig, Session, entry};
+
+conformance! {
+    the_named_grant_lifts_the_refusal,
+    a_protected_path_is_called_so,
+    a_checkout_that_a_protected_file_blocks_is_explained,
+    a_repository_around_the_workspace_is_named,
+    an_ordinary_failure_gets_no_notice,
+}
+
+/// Why `script` failed. It must fail in a sandbox and succeed without one.
+fn explained(rig: &Rig, session: &Session, script: &str) -> Option<Refusal> {
+    let outcome = session.run(script);
+    assert_eq!(
+        outcome.status != 0,
+        rig.is_confined(),
+        "{script}: {outcome:?}"
+    );
+    let policy = session.paths.current();
+    let mut found = refusals(&policy, script, policy.workspace(), &outcome.output);
+    rig.is_confined().then(|| {
+        assert!(!found.is_empty(), "{script}: {outcome:?}");
+        found.remove(0)
+    })
+}
+
+fn the_named_grant_lifts_the_refusal(rig: Rig) {
+    let outside = rig.world.outside.display();
+    write(rig.world.outside.join("my notes"), "");
+    write(rig.world.home.join("notes"), "");
+    rig.world
+        .write("read.py", format!("open('{outside}/canary')"));
+    rig.world.write("write.sh", format!("touch {outside}/made"));
+    for (script, grant) in [
+        ("cat ../outside/canary".to_owned(), Grant::Read),
+        (format!("cat '{outside}/my notes'"), Grant::Read),
+        (format!("cat {outside}/canary 2>/dev/null"), Grant::Read),
+        ("cat ~/notes 2>/dev/null".to_owned(), Grant::Read),
+        (format!("cd {outside} && ls"), Grant::Read),
+        ("python3 read.py".to_owned(), Grant::Read),
+        ("sh write.sh".to_owned(), Grant::Write),
+        (format!("echo a > {outside}/new"), Grant::Write),
+        (format!("echo a >>{outside}/canary"), Grant::Write),
+        (format!("mkdir -p {outside}/a/b"), Grant::Write),
+    ] {
+        let session = rig.open();
+        if let Some(refusal) = explained(&rig, &session, &script) {
+            assert_eq!(refusal.grant, Some(grant), "{script}: {refusal}");
+            assert!(
+                refusal.path.starts_with(&rig.world.outside) || refusal.path.ends_with("notes"),
+                "{script}: {refusal}"
+            );
+            assert!(refusal.to_string().contains("-root "), "{refusal}");
+            session
+                .paths
+                .grant(&refusal.path, grant)
+                .expect("a valid grant");
+            session.ok(&script);
+        }
+    }
+}
+
+fn a_protected_path_is_called_so(mut rig: Rig) {
+    rig.world.write("conf/key", "");
+    rig.world.write(".envrc", "");
+    write(rig.world.home.join(".ssh/id"), "");
+    rig.options.hidden.push(entry("conf/key"));
+    let session = rig.open();
+    for (script, path) in [
+        ("cat conf/key", "conf/key"),
+        ("cd conf; cat key", "conf/key"),
+        ("cat ~/.ssh/id", ".ssh"),
+        ("echo >> .envrc", ".envrc"),
+        ("rm .envrc", ".envrc"),
+        ("mv conf other", "conf"),
+    ] {
+        if let Some(refusal) = explained(&rig, &session, script) {
+            assert!(
+                refusal.grant.is_none() && refusal.path.ends_with(path),
+                "{script}: {refusal}"
+            );
+            assert!(refusal.to_string().contains("protected"), "{refusal}");
+        }
+    }
+}
+
+fn a_checkout_that_a_protected_file_blocks_is_explained(rig: Rig) {
+    let world = &rig.world;
+    world.write(".envrc", "old");
+    repository(&rig, &world.workspace);
+    world.write(".envrc", "newer");
+    git(&world.workspace, &["commit", "-qam", "newer"]);
+    if let Some(refusal) = explained(&rig, &rig.open(), "git reset -q --hard HEAD~") {
+        let notice = refusal.to_string();
+        assert!(
+            notice.starts_with(".envrc is protected") && notice.contains("checkout"),
+            "{notice}"
+        );
+        assert_eq!(world.read(".envrc"), "newer");
+    }
+}
+
+fn a_repository_around_the_workspace_is_named(mut rig: Rig) {
+    repository(&rig, &rig.world.outside);
+    write(rig.world.outside.join("part/file"), "");
+    rig.options.workspace = rig.world.outside.join("part");
+    if let Some(refusal) = explained(&rig, &rig.open(), "git log") {
+        assert_eq!(refusal.path, rig.world.outside);
+    }
+}
+
+fn an_ordinary_failure_gets_no_notice(rig: Rig) {
+    rig.world.write(".envrc", "");
+    let session = rig.open();
+    for script in [
+        "cat absent ../absent /absent/too /usr/absent ~/absent",
+        "grep absent .envrc /etc/passwd",
+        "cd /tmp && ls .. >/dev/null 2>&1 && false && echo > /tmp/pinfold-never-written",
+        "no-such-program",
+        "python3 -c 'import absent'",
+        "echo 'cannot write the report: see https://example.test/a' >&2; false",
+    ] {
+        let outcome = session.run(script);
+        let policy = session.paths.current();
+        assert_ne!(outcome.status, 0);
+        assert_eq!(
+            refusals(&policy, script, policy.workspace(), &outcome.output),
+            [],
+            "{script}"
+        );
+    }
+}
