@@ -140,7 +140,7 @@ impl Turn {
                 }
             }
             (None, Some(Skip::Protected)) => return,
-            (None, Some(why)) => return drop(self.uncovered.insert(name.clone(), why)),
+            (None, Some(why)) => return self.uncovered.extend([(name.clone(), why)]),
             // What it held before the turn is lost, so no later state is one to go back to.
             (None, None) if self.uncovered.contains_key(name) => return,
             (None, None) => Move {

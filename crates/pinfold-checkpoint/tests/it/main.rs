@@ -1,0 +1,9 @@
+//! Checkpoints, through their public API.
+#![cfg(test)]
+
+mod coverage;
+mod ownership;
+mod rig;
+mod round_trip;
+mod storage;
+mod trouble;
