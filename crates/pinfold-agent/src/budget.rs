@@ -51,13 +51,25 @@ struct Spend {
     requests: u64,
 }
 
+impl Spend {
+    fn of(cost: Option<f64>, answered: bool) -> Self {
+        Self {
+            cost: cost.map_or(0, money),
+            requests: answered.into(),
+        }
+    }
+}
+
 /// What a request asks of a budget.
 pub(crate) struct Quote<'a> {
+    pub(crate) session: &'a str,
     pub(crate) pricing: Option<&'a Pricing>,
     /// The most tokens that its input can have.
     pub(crate) input: u64,
     /// The output limit that it would like.
     pub(crate) output: u64,
+    /// What to charge if it is never settled, as when its session is closed meanwhile.
+    pub(crate) guess: Option<f64>,
 }
 
 /// Why a request may not be sent.
@@ -115,7 +127,10 @@ impl Budget {
     }
 
     /// Sets a request's worst case aside. While others hold what it needs, it waits for them.
-    pub(crate) async fn reserve(&self, quote: Quote<'_>) -> Result<Reservation<'_>, Refusal> {
+    pub(crate) async fn reserve<'a>(
+        &'a self,
+        quote: Quote<'a>,
+    ) -> Result<Reservation<'a>, Refusal> {
         loop {
             let mut changed = pin!(self.0.changed.notified());
             changed.as_mut().enable();
@@ -123,7 +138,9 @@ impl Budget {
             if let Some((held, output_limit)) = granted {
                 return Ok(Reservation {
                     budget: self,
+                    session: quote.session,
                     held,
+                    charge: Spend::of(quote.guess, false),
                     output_limit,
                 });
             }
@@ -193,22 +210,20 @@ fn highest(most: u64, fits: impl Fn(u64) -> bool) -> u64 {
     low
 }
 
-/// The right to send one request. Dropping it frees what was set aside.
+/// The right to send one request. Dropping it trades what was set aside for the charge.
 pub(crate) struct Reservation<'a> {
     budget: &'a Budget,
+    session: &'a str,
     held: Money,
+    charge: Spend,
     /// The most output that has been paid for, under a limit on cost.
     pub(crate) output_limit: Option<u64>,
 }
 
 impl Reservation<'_> {
     /// Records what the request cost. Only one that got its reply counts as a turn.
-    pub(crate) fn settle(self, session: &str, cost: Option<f64>, answered: bool) {
-        let spend = Spend {
-            cost: cost.map_or(0, money),
-            requests: answered.into(),
-        };
-        lock(&self.budget.0.ledger).charge(session, spend);
+    pub(crate) fn settle(mut self, cost: Option<f64>, answered: bool) {
+        self.charge = Spend::of(cost, answered);
     }
 }
 
@@ -217,6 +232,7 @@ impl Drop for Reservation<'_> {
         self.budget.change(|ledger| {
             ledger.held.cost -= self.held;
             ledger.held.requests -= 1;
+            ledger.charge(self.session, self.charge);
         });
     }
 }

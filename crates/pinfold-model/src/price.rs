@@ -35,6 +35,15 @@ impl Usage {
         }
     }
 
+    /// The same, marked as estimated.
+    #[doc(hidden)]
+    pub fn estimate(input_tokens: u64, output_tokens: u64) -> Self {
+        Self {
+            estimated: true,
+            ..Self::new(input_tokens, output_tokens)
+        }
+    }
+
     /// All input, cached or not.
     pub fn total_input(&self) -> u64 {
         (self.input_tokens)

@@ -57,9 +57,7 @@ impl Agent {
                 }
                 Err(Failure::Cancelled(said)) if !said.trim().is_empty() => {
                     // The user has read it, and may well answer it.
-                    let mut unknown = Usage::default();
-                    unknown.estimated = true;
-                    self.keep(vec![Block::text(said)], &unknown)?;
+                    self.keep(vec![Block::text(said)], &Usage::estimate(0, 0))?;
                     return Err(Stop::CANCELLED);
                 }
                 Err(Failure::Model(error)) => error,
@@ -142,10 +140,15 @@ impl Agent {
         let pricing = model.pricing();
         let price = |usage: &Usage| pricing.as_ref().map(|pricing| rounded(pricing.cost(usage)));
 
+        // If the session is closed or the process killed before the reply, this is what counts.
+        let guess = Usage::estimate(conversation.estimated_tokens(), 0);
+
         let quote = Quote {
+            session: &self.shared().id,
             pricing: pricing.as_ref(),
             input: conversation.most_tokens(),
             output: longest,
+            guess: price(&guess),
         };
         let reserving = self.unless_cancelled(self.shared().budget.reserve(quote));
         let reservation = reserving.await?.map_err(|refusal| halt(&refusal, model))?;
@@ -155,9 +158,6 @@ impl Agent {
         let is_lowered = longest < model.max_output_tokens();
         let limit = reservation.output_limit.or(is_lowered.then_some(longest));
 
-        // If the process is killed now, this is what a resumed session counts.
-        let mut guess = Usage::new(conversation.estimated_tokens(), 0);
-        guess.estimated = true;
         self.post.store(Record::Request {
             usage: guess,
             cost_usd: price(&guess),
@@ -172,7 +172,10 @@ impl Agent {
                 }
                 self.account(reservation, model, usage, price(&usage), streamed.is_ok())?;
             }
-            None => self.post.store(Record::Refused)?,
+            None => {
+                reservation.settle(None, false);
+                self.post.store(Record::Refused)?;
+            }
         }
         streamed.map(|()| (exchange.into_reply(), was_rationed))
     }
@@ -204,7 +207,7 @@ impl Agent {
         answered: bool,
     ) -> Result<(), Stop> {
         let shared = self.shared();
-        reservation.settle(&shared.id, cost_usd, answered);
+        reservation.settle(cost_usd, answered);
         let stored = self.post.store(Record::Usage {
             usage,
             cost_usd,

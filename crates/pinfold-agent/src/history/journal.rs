@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use pinfold_model::Model;
 use serde::Serialize;
+use serde_json::Value;
 
 use super::record::{FORMAT, Header, Line, Record, VERSION};
 use super::{History, failed};
@@ -80,7 +81,7 @@ impl Journal {
     ) -> Result<(), Error> {
         let Some(kept) = &self.0 else { return Ok(()) };
         let can_wait = matches!(record, Record::Context { .. });
-        let line = model.mask_keys(line(&Line { record, child }));
+        let line = without_keys(line(&Line { record, child }), model);
         let mut state = lock(&kept.state);
         match &mut *state {
             State::Closed => return Err(Error::new(ErrorKind::History, "The session is closed.")),
@@ -185,4 +186,29 @@ fn header(history: &History) -> String {
 
 fn line(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("records hold only what JSON can") + "\n"
+}
+
+/// Masks inside strings only: a placeholder key such as `12345678` can be part of a number too.
+fn without_keys(text: String, model: &Model) -> String {
+    fn mask(value: &mut Value, model: &Model) {
+        match value {
+            Value::String(text) => *text = model.mask_keys(std::mem::take(text)),
+            Value::Array(items) => items.iter_mut().for_each(|item| mask(item, model)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| mask(field, model)),
+            _ => {}
+        }
+    }
+    if !model
+        .options()
+        .keys
+        .secrets()
+        .any(|(_, key)| text.contains(key))
+    {
+        return text;
+    }
+    let Ok(mut value) = text.parse() else {
+        return model.mask_keys(text);
+    };
+    mask(&mut value, model);
+    line(&value)
 }

@@ -6,7 +6,6 @@ mod tools;
 
 use std::sync::{Arc, Mutex};
 
-use pinfold_policy::Variables;
 use pinfold_tools::Tool;
 use reqwest::header::{HeaderName, HeaderValue};
 use rmcp::RoleClient;
@@ -38,40 +37,6 @@ impl Servers {
             .drain(..)
             .for_each(|program| program.stop());
     }
-}
-
-impl McpServer {
-    /// The credentials that the server is given, which must stay out of results.
-    pub(crate) fn secrets(&self, variables: &Variables) -> Vec<(String, String)> {
-        let token = self
-            .token_variable
-            .iter()
-            .filter_map(|name| Some((name, variables.get(name)?)));
-        let set = self
-            .env
-            .iter()
-            .filter_map(|(name, value)| Some((name, value.as_deref()?)));
-        let set = set.filter(|(name, _)| is_credential(name));
-        let variables = token
-            .chain(set)
-            .map(|(name, value)| (name.clone(), value.to_string_lossy().into()));
-
-        let headers = self.headers.iter().filter(|(name, _)| is_credential(name));
-        let headers = headers.map(|(name, value)| {
-            (
-                name.clone(),
-                value.rsplit(' ').next().unwrap_or(value).to_owned(),
-            )
-        });
-        variables.chain(headers).collect()
-    }
-}
-
-fn is_credential(name: &str) -> bool {
-    let name = name.to_lowercase();
-    ["auth", "key", "password", "secret", "token"]
-        .iter()
-        .any(|word| name.contains(word))
 }
 
 /// Connects to all servers at once, and adds their tools in the order of the settings, so that

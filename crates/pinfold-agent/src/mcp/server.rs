@@ -4,6 +4,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use pinfold_policy::Variables;
+
 /// An MCP server whose tools the agent gets, named `mcp__SERVER__TOOL`.
 ///
 /// Each counts as a writing tool, whatever the server says of it.
@@ -127,6 +129,47 @@ impl McpServer {
         self.token_variable = Some(name.into());
         self
     }
+
+    /// The credentials that the server is given, which must stay out of results and notices.
+    pub(crate) fn secrets(&self, variables: &Variables) -> Vec<(String, String)> {
+        let mut named = Vec::new();
+        for (name, value) in &self.env {
+            named.extend(
+                value
+                    .iter()
+                    .map(|value| (name.clone(), value.to_string_lossy().into_owned())),
+            );
+        }
+        for (name, value) in &self.headers {
+            let without_scheme = value.rsplit(' ').take(1);
+            named.extend(without_scheme.map(|value| (name.clone(), value.to_owned())));
+        }
+        if let Transport::Http { url } = &self.transport
+            && let Ok(url) = reqwest::Url::parse(url)
+        {
+            named.extend(url.query_pairs().into_owned());
+            named.extend(
+                url.password()
+                    .map(|value| ("password".into(), value.into())),
+            );
+        }
+        named.retain(|(name, _)| is_credential(name));
+        if let Some(name) = &self.token_variable {
+            named.extend(
+                variables
+                    .get(name)
+                    .map(|token| (name.clone(), token.to_string_lossy().into())),
+            );
+        }
+        named
+    }
+}
+
+fn is_credential(name: &str) -> bool {
+    let name = name.to_lowercase();
+    ["auth", "key", "password", "secret", "token"]
+        .iter()
+        .any(|word| name.contains(word))
 }
 
 /// Leaves out the address, the headers and the variables, which can hold secrets.

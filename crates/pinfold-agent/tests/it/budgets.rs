@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, Mutex};
 
 use pinfold_agent::{AgentOptions, Budget, Client, ErrorKind, Price};
-use pinfold_model::testing::{MODELS, Reply, Request};
+use pinfold_model::testing::{Hold, MODELS, Reply, Request};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
@@ -154,6 +154,18 @@ async fn a_shared_budget_covers_many_sessions_and_counts_a_resumed_one_once() {
         .ended("finished");
     open(options()).await.turn("Hi").await.ended("max_turns");
     assert_eq!((budget.requests(), budget.spent()), (2, 0.0004));
+}
+
+#[test]
+fn a_session_closed_in_the_middle_of_a_request_still_pays_for_it() {
+    let rig = Rig::new([say("Half").wait_for(&Hold::new())]);
+    let budget = Budget::new();
+    block_on(async {
+        let open = open(rig.options().budget(&budget)).await;
+        open.session.send("Go");
+        open.until("text").await;
+    });
+    assert!(budget.spent() > 0.0 && budget.requests() == 0);
 }
 
 /// Answers at random within what the request allows, and keeps its own bill.

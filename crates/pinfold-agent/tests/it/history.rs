@@ -382,6 +382,15 @@ async fn keys_reach_neither_history_nor_the_model() {
 }
 
 #[tokio::test]
+async fn a_key_that_is_also_a_number_does_not_damage_history() {
+    let rig = Rig::new([say("Hi.").usage(12_345_678, 1)]);
+    let open = open(rig.options().map_model(|model| model.api_key("12345678"))).await;
+    open.turn("Hi").await;
+    let resumed = resume(rig.options(), &open.close()).await.unwrap();
+    assert_eq!(resumed.session.status().usage.input_tokens, 12_345_678);
+}
+
+#[tokio::test]
 async fn workspaces_that_share_a_state_folder_list_only_their_own_sessions() {
     let (one, two) = (Rig::new([say("Hi.")]), Rig::new([]));
     let options = |rig: &Rig| {

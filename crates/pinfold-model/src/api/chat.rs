@@ -85,7 +85,8 @@ fn answers(results: &[ToolResult]) -> Vec<Value> {
 
 fn assistant(model: &Model, blocks: &[Block]) -> Option<Value> {
     let blocks = Some(replayable(blocks)).filter(|blocks| !blocks.is_empty())?;
-    let mut message = json!({"role": "assistant", "content": Block::join_text(blocks)});
+    let content = Some(Block::join_text(blocks)).filter(|text| !text.is_empty());
+    let mut message = json!({"role": "assistant", "content": content});
     let mut calls = Vec::new();
     for block in blocks {
         match block {
