@@ -11,6 +11,7 @@ mod run;
 mod sessions;
 mod tools;
 mod trust;
+mod undo;
 mod why;
 
 use std::ffi::OsString;
@@ -32,6 +33,7 @@ const SUBCOMMANDS: &[Subcommand] = &[
     Subcommand::of::<config::Config>("config"),
     Subcommand::of::<trust::Trust>("trust"),
     Subcommand::of::<sessions::Sessions>("sessions"),
+    Subcommand::of::<undo::Undo>("undo"),
     Subcommand::of::<completions::Completions>("completions"),
     Subcommand::of::<man::Man>("man"),
 ];

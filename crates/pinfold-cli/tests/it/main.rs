@@ -9,4 +9,5 @@ mod mcp;
 mod rig;
 mod run;
 mod settings;
+mod undo;
 mod usage;
