@@ -1,9 +1,7 @@
 //! An approval as an elicitation, and the client's reply as an answer.
 
-use std::fmt::Write;
-
 use pinfold_settings::{visible, visible_block};
-use pinfold_tools::{Action, Answer, Approval};
+use pinfold_tools::{Answer, Approval};
 use rmcp::ErrorData;
 use rmcp::model::ElicitRequest;
 use serde_json::{Value, json};
@@ -19,7 +17,7 @@ pub(crate) fn elicitation(approval: &Approval) -> Result<ElicitRequest, ErrorDat
         "method": "elicitation/create",
         "params": {
             "mode": "form",
-            "message": describe(approval),
+            "message": visible_block(&approval.to_string()),
             "requestedSchema": { "type": "object", "properties": fields },
         },
     });
@@ -37,38 +35,4 @@ pub(crate) fn answer(reply: &Value) -> Answer {
         (true, false) => Answer::Once,
         (false, _) => Answer::No(None),
     }
-}
-
-fn describe(approval: &Approval) -> String {
-    let Approval { tool, reason, .. } = approval;
-    let mut text = format!(
-        "Allow {tool}? It needs a yes because {}.\n\n",
-        visible(reason)
-    );
-    // Writing to a string cannot fail.
-    let _ = match &approval.action {
-        Action::Command {
-            command,
-            cwd,
-            segments,
-            ..
-        } => {
-            let cwd = cwd.to_string_lossy();
-            let _ = write!(text, "{}\n\nIn {}", visible_block(command), visible(&cwd));
-            segments.iter().try_for_each(|segment| {
-                write!(
-                    text,
-                    "\n- {}: {}",
-                    visible(&segment.text),
-                    visible(&segment.reason)
-                )
-            })
-        }
-        Action::Write { diff, .. } => write!(text, "{}", visible_block(diff)),
-        Action::Call { arguments, .. } => {
-            write!(text, "{}", visible_block(&format!("{arguments:#}")))
-        }
-        other => write!(text, "{}", visible(&json!(other).to_string())),
-    };
-    text
 }

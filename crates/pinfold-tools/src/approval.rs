@@ -23,6 +23,28 @@ pub struct Approval {
     pub always: Option<Standing>,
 }
 
+/// The whole question, as plain lines. It is not escaped.
+impl fmt::Display for Approval {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "Allow {}? Asked because: {}\n", self.tool, self.reason)?;
+        match &self.action {
+            Action::Command {
+                command,
+                cwd,
+                segments,
+            } => {
+                write!(f, "{command}\n\nIn {}", cwd.display())?;
+                segments
+                    .iter()
+                    .try_for_each(|it| write!(f, "\n- {}: {}", it.text, it.reason))
+            }
+            Action::Write { diff, .. } => f.write_str(diff),
+            Action::Call { arguments } => write!(f, "{arguments:#}"),
+            Action::Connect { host, port } => write!(f, "Connect to {host}, port {port}"),
+        }
+    }
+}
+
 /// What an [`Approval`] is about.
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]

@@ -69,9 +69,12 @@ impl Inner {
             let (work, approval) = self.prepare(&tool, &arguments).await?;
             if let Some(approval) = approval {
                 self.ask(approval, call).await?;
-                // The user may have switched to Plan while the question stood.
-                self.find(name, call)?;
             }
+            if self.may_write(&work) {
+                call.about_to_write().await;
+            }
+            // Both can take long enough for the user to cancel, or to switch to Plan.
+            self.find(name, call)?;
             match self.run(work, &arguments, call).await? {
                 Outcome::Done(result) => return Ok(result),
                 Outcome::Stale(error) if attempts == MOST_ATTEMPTS => return Err(error),
@@ -163,11 +166,8 @@ impl Inner {
         &self,
         work: Work,
         arguments: &Arc<Value>,
-        call: &mut Call,
+        call: &Call,
     ) -> Result<Outcome, ToolError> {
-        if self.may_write(&work) {
-            call.about_to_write().await;
-        }
         let wants_diff = call.wants_diff;
         let written = move |change: Change| ToolResult {
             diff: wants_diff.then(|| change.diff()),
