@@ -1,5 +1,6 @@
 //! The subcommands, one to a file, and the choice among them.
 
+mod acp;
 mod call;
 mod check;
 mod completions;
@@ -26,6 +27,7 @@ const SUBCOMMANDS: &[Subcommand] = &[
     Subcommand::of::<run::Headless>("run"),
     Subcommand::of::<exec::Exec>("exec"),
     Subcommand::of::<mcp::Mcp>("mcp"),
+    Subcommand::of::<acp::Acp>("acp"),
     Subcommand::of::<tools::Tools>("tools"),
     Subcommand::of::<call::Call>("call"),
     Subcommand::of::<check::Check>("check"),

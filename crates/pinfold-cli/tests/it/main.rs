@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod acp;
 mod call;
 mod exec;
 mod inspect;

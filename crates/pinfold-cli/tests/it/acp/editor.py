@@ -1,0 +1,106 @@
+"""Plays an editor's part in one scene. Usage: editor.py SCENE BINARY FLAGS..."""
+
+import asyncio
+import os
+import sys
+
+import acp
+from acp import schema
+
+
+class Editor:
+    """Allows edits and declines commands."""
+
+    def __init__(self):
+        self.updates = []
+        self.questions = []
+        self.command_waits = asyncio.Event()
+
+    async def session_update(self, session_id, update, **_):
+        self.updates.append(update)
+        if update.session_update == "tool_call_update" and "waiting" in repr(update.content):
+            self.command_waits.set()
+
+    async def request_permission(self, session_id, tool_call, options, **_):
+        self.questions.append(tool_call)
+        kind = "allow_once" if tool_call.content[0].type == "diff" else "reject_once"
+        chosen = next(option.option_id for option in options if option.kind == kind)
+        return schema.RequestPermissionResponse(
+            outcome=schema.AllowedOutcome(outcome="selected", option_id=chosen)
+        )
+
+    def said(self, kind):
+        return "".join(it.content.text for it in self.updates if it.session_update == kind)
+
+
+def text(words):
+    return schema.TextContentBlock(type="text", text=words)
+
+
+def spawn(editor, binary, flags):
+    inherit = {"stderr": None}
+    return acp.spawn_agent_process(editor, binary, "acp", *flags, transport_kwargs=inherit)
+
+
+async def work(binary, flags):
+    editor = Editor()
+    async with spawn(editor, binary, flags) as (agent, _):
+        hello = await agent.initialize(protocol_version=acp.PROTOCOL_VERSION)
+        assert hello.agent_capabilities.load_session
+        session = await agent.new_session(cwd=os.getcwd(), mcp_servers=[])
+        id = session.session_id
+        assert session.modes.current_mode_id == "create"
+        assert [mode.id for mode in session.modes.available_modes] == ["plan", "create", "chug"]
+
+        file = schema.TextResourceContents(uri="file:///notes", text="attached")
+        context = schema.EmbeddedResourceContentBlock(type="resource", resource=file)
+        turn = await agent.prompt(session_id=id, prompt=[text("Edit it."), context])
+        assert turn.stop_reason == "end_turn"
+        assert editor.said("agent_message_chunk") == "Editing.Edited."
+        edit, command = (question.content[0] for question in editor.questions)
+        assert (edit.path, edit.old_text, edit.new_text) == (
+            os.path.abspath("notes"),
+            "old\n",
+            "new\n",
+        )
+        assert "touch declined" in command.content.text
+        calls = [it for it in editor.updates if it.session_update == "tool_call"]
+        assert [call.kind for call in calls] == ["edit", "execute"]
+        assert [it.tool_call_id for it in editor.questions] == [it.tool_call_id for it in calls]
+
+        await agent.set_session_mode(session_id=id, mode_id="chug")
+        turn = asyncio.create_task(agent.prompt(session_id=id, prompt=[text("Wait.")]))
+        await editor.command_waits.wait()
+        await agent.cancel(session_id=id)
+        assert (await turn).stop_reason == "cancelled"
+        assert len(editor.questions) == 2
+
+    editor = Editor()
+    async with spawn(editor, binary, flags) as (agent, _):
+        await agent.initialize(protocol_version=acp.PROTOCOL_VERSION)
+        await agent.load_session(cwd=os.getcwd(), session_id=id, mcp_servers=[])
+        await agent.set_session_mode(session_id=id, mode_id="plan")
+        await agent.prompt(session_id=id, prompt=[text("Go on.")])
+        assert editor.said("user_message_chunk").startswith("Edit it.")
+        assert editor.said("agent_message_chunk") == "Editing.Edited.Loaded."
+
+
+async def mistakes(binary, flags):
+    async def refused(request, cause):
+        try:
+            await request
+        except acp.RequestError as error:
+            assert cause in str(error), error
+        else:
+            raise AssertionError(f"accepted, where {cause} was expected")
+
+    async with spawn(Editor(), binary, flags) as (agent, process):
+        process.stdin.write(b"not json\n")
+        await agent.initialize(protocol_version=acp.PROTOCOL_VERSION)
+        await refused(agent.new_session(cwd=os.getcwd(), mcp_servers=[]), "--model")
+        await refused(agent.new_session(cwd=os.path.abspath("absent"), mcp_servers=[]), "absent")
+        await refused(agent.prompt(session_id="nope", prompt=[]), "nope")
+
+
+scene = {"work": work, "mistakes": mistakes}[sys.argv[1]]
+asyncio.run(asyncio.wait_for(scene(sys.argv[2], sys.argv[3:]), 120))
