@@ -67,6 +67,15 @@ pub(crate) fn candidates(choice: Backend) -> Vec<Backend> {
     }
 }
 
+/// Has a new keeper do what needs no policy, without waiting for it.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub(crate) fn warm_up(config: &Config, keeper: &Keeper) {
+    #[cfg(target_os = "linux")]
+    if matches!(config.backend, Backend::Auto | Backend::Namespaces) {
+        crate::namespaces::enter(config, keeper);
+    }
+}
+
 /// Makes the driver. An [`ErrorKind::Unsupported`] here or from the first `start` moves on to the
 /// next candidate.
 pub(crate) fn driver(backend: Backend, context: Context) -> Result<Box<dyn Driver>> {

@@ -14,7 +14,7 @@ use crate::keeper::Keeper;
 use crate::notices::Notices;
 use crate::protocol::Attachment;
 use crate::sandbox::Sandbox;
-use crate::{Backend, Child, Command, Config, Error, ErrorKind, Result, attached, lock};
+use crate::{Backend, Child, Command, Config, Error, ErrorKind, HeadStart, Result, attached, lock};
 
 /// Runs commands under a policy. It starts nothing until it is needed, and dropping it closes it.
 pub struct Executor(Arc<Shared>);
@@ -30,6 +30,7 @@ struct Shared {
 #[derive(Default)]
 struct State {
     closed: bool,
+    head_start: Option<HeadStart>,
     /// Owns `tmpdir` whenever no session's sandbox does.
     spare: Option<Arc<Keeper>>,
     session: Option<Arc<Sandbox>>,
@@ -51,6 +52,14 @@ impl Executor {
             tmpdir: OnceLock::new(),
             state: Mutex::default(),
         }))
+    }
+
+    /// As [`Self::new`], with a helper that is already on its way.
+    pub fn with_head_start(paths: Paths, config: Config, head_start: HeadStart) -> Self {
+        let head_start = Some(head_start).filter(|started| started.suits(&config));
+        let executor = Self::new(paths, config);
+        lock(&executor.0.state).head_start = head_start;
+        executor
     }
 
     /// The host folder that is `$TMPDIR` for a session's commands. Without a session, each
@@ -158,17 +167,15 @@ impl Shared {
         if let Some(tmpdir) = self.tmpdir.get() {
             return Ok(tmpdir);
         }
-        let parent = std::env::temp_dir();
-        let made = folder::create_in(&parent).step(format_args!(
-            "create a folder in {} (set TMPDIR to a writable folder)",
-            parent.display()
-        ))?;
-        // The file tools need the folder even where no helper can start; `spawn` reports why.
-        state.spare = Keeper::start(&self.config, made.path()).ok().map(Arc::new);
+        let HeadStart { keeper, tmpdir, .. } = match state.head_start.take() {
+            Some(started) => started,
+            None => HeadStart::idle(&self.config)?,
+        };
         self.paths
-            .add_scratch(made.path())
+            .add_scratch(tmpdir.path())
             .map_err(Error::unavailable)?;
-        Ok(self.tmpdir.get_or_init(|| made.keep()))
+        state.spare = keeper.map(Arc::new);
+        Ok(self.tmpdir.get_or_init(|| tmpdir.keep()))
     }
 
     /// A sandbox that obeys the current policy.

@@ -87,6 +87,13 @@ impl Keeper {
         Ok(annex.keep())
     }
 
+    /// Sends a backend's request that has no reply. If the keeper is gone, the next `ask` says why.
+    pub(crate) fn post(&self, request: backend::Request) {
+        if let Some(line) = lock(&self.line).as_ref() {
+            let _ = line.channel.send(&ToKeeper::Backend(request));
+        }
+    }
+
     /// Sends a backend's request, and waits for the reply.
     pub(crate) fn ask<T: DeserializeOwned>(
         &self,

@@ -21,6 +21,7 @@ mod executor;
 mod explain;
 mod gateway;
 mod git;
+mod head_start;
 mod helper;
 mod keeper;
 #[cfg(target_os = "linux")]
@@ -43,6 +44,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use executor::Executor;
 pub use explain::{Refusal, refusals};
 pub use gateway::{Gateway, Guard, Loopback, SocketKind};
+pub use head_start::HeadStart;
 pub use promise::Promise;
 pub use rustix::process::Signal;
 

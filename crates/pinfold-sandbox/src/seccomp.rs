@@ -261,3 +261,74 @@ fn jump(comparison: u32, k: u32, jt: u8, jf: u8) -> sock_filter {
         ..statement(libc::BPF_JMP | comparison | libc::BPF_K, k)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Runs the filter as the kernel would. `None` means that the call is allowed.
+    fn judge(filter: &Filter, architecture: u32, call: c_long, arguments: [u32; 2]) -> Option<u32> {
+        let data = [
+            call as u32,
+            architecture,
+            0,
+            0,
+            arguments[0],
+            0,
+            arguments[1],
+        ];
+        let (mut next, mut value) = (0, 0);
+        loop {
+            let step = filter.0.get(next)?;
+            let branch = |holds| usize::from(if holds { step.jt } else { step.jf });
+            next += 1;
+            match u32::from(step.code) {
+                libc::BPF_RET => return Some(step.k),
+                libc::BPF_ABS => value = data[step.k as usize / 4],
+                code if code == libc::BPF_ALU | libc::BPF_AND => value &= step.k,
+                code if code == libc::BPF_JMP | libc::BPF_JEQ => next += branch(value == step.k),
+                _ => next += branch(value >= step.k),
+            }
+        }
+    }
+
+    #[test]
+    fn only_the_native_calling_convention_is_allowed() {
+        const AUDIT_ARCH_I386: u32 = 0x4000_0003;
+        let judge = |architecture, call| judge(&Filter::new(), architecture, call, [0, 0]);
+        assert_eq!(judge(arch::AUDIT, libc::SYS_getpid), None);
+        assert_eq!(
+            judge(arch::AUDIT, libc::SYS_getpid | 0x4000_0000),
+            Some(Action::ABSENT.0)
+        );
+        assert_eq!(
+            judge(AUDIT_ARCH_I386, libc::SYS_getpid),
+            Some(libc::SECCOMP_RET_KILL_PROCESS)
+        );
+    }
+
+    #[test]
+    fn a_rule_that_does_not_match_leaves_the_call_to_the_next() {
+        let mut filter = Filter::new();
+        filter.refuse_dangerous_calls(false).refuse_unix_sockets();
+        let allows = |call, first: i32, second: i32| {
+            judge(&filter, arch::AUDIT, call, [first as u32, second as u32]).is_none()
+        };
+        assert!(allows(libc::SYS_socket, libc::AF_INET6, libc::SOCK_STREAM));
+        assert!(!allows(libc::SYS_socket, libc::AF_VSOCK, libc::SOCK_STREAM));
+        assert!(!allows(libc::SYS_socket, libc::AF_UNIX, libc::SOCK_STREAM));
+        assert!(allows(
+            libc::SYS_socketpair,
+            libc::AF_UNIX,
+            libc::SOCK_STREAM | libc::SOCK_CLOEXEC
+        ));
+        assert!(!allows(libc::SYS_socketpair, libc::AF_UNIX, libc::SOCK_RAW));
+        assert!(allows(libc::SYS_clone, libc::CLONE_VM, 0));
+        assert!(!allows(
+            libc::SYS_clone,
+            libc::CLONE_VM | libc::CLONE_NEWUSER,
+            0
+        ));
+        assert!(!allows(libc::SYS_ioctl, 0, libc::TIOCLINUX as i32));
+    }
+}

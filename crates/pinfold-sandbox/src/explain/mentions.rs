@@ -75,9 +75,11 @@ fn in_line(line: &str) -> Vec<Mention<'_>> {
 
     let mut mentions: Vec<_> = quoted.map(|text| (text, true)).collect();
     // In `program: path: reason`, even a bare word is a path.
-let before_reason = message.rsplit(": ").nth(1);
-let is_path = |text: &str| !text.contains(' ') && (text.contains(['/', '.']) || before_reason == Some(text));
-mentions.extend(fields.map(|text| (text, is_path(text))));
+    let before_reason = message.rsplit(": ").nth(1);
+    let is_path = |text: &str| {
+        !text.contains(' ') && (text.contains(['/', '.']) || before_reason == Some(text))
+    };
+    mentions.extend(fields.map(|text| (text, is_path(text))));
     mentions.extend(
         words
             .map(|text| (text, false))

@@ -143,8 +143,13 @@ impl Case<'_> {
             (access, _) => {
                 let existing = path.ancestors().find(|above| above.exists())?;
                 let state = match access {
-                    Access::Outside if path.parent().is_some_and(|folder| self.is_scratch(folder)) && !path.is_dir() => return None,
-Access::Outside if self.is_scratch(existing) => return None,
+                    Access::Outside
+                        if path.parent().is_some_and(|folder| self.is_scratch(folder))
+                            && !path.is_dir() =>
+                    {
+                        return None;
+                    }
+                    Access::Outside if self.is_scratch(existing) => return None,
                     Access::Outside => "is outside the sandbox",
                     _ => "is read-only in the sandbox",
                 };

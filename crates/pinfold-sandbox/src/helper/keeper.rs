@@ -29,6 +29,7 @@ pub(crate) fn main() -> io::Result<()> {
         brood: Brood::adopt()?,
         supervisors: Vec::new(),
         folders: Vec::new(),
+        host_process: host_process(),
     };
     // If the host is already dead, its first message still says what to remove.
     let _ = keeper.host.send(&GREETING);
@@ -47,17 +48,33 @@ pub(crate) fn main() -> io::Result<()> {
     sys::exit(0)
 }
 
+#[cfg(target_os = "linux")]
+fn host_process() -> Option<OwnedFd> {
+    rustix::process::pidfd_open(
+        rustix::process::getppid()?,
+        rustix::process::PidfdFlags::empty(),
+    )
+    .ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn host_process() -> Option<OwnedFd> {
+    None
+}
+
 struct Keeper {
     host: Channel,
     brood: Brood,
     supervisors: Vec<Pid>,
     folders: Vec<PathBuf>,
+    /// Readable once the host has died, even if a fork of it keeps the socket open.
+    host_process: Option<OwnedFd>,
 }
 
 impl Keeper {
     fn serve(&mut self, served: &mut Served) {
         loop {
-            let [asked, bereaved, alarmed] = self.wait(served.alarm());
+            let [asked, bereaved, alarmed, orphaned] = self.wait(served.alarm());
             // The folder stays for the sandbox that the host will start in place of this one.
             if (alarmed && served.alarmed().is_err()) || (bereaved && self.lost_a_supervisor()) {
                 self.brood.kill_all();
@@ -66,6 +83,9 @@ impl Keeper {
                 *served = Served::default();
             }
             if !asked {
+                if orphaned {
+                    return;
+                }
                 continue;
             }
             match self.host.receive_with() {
@@ -84,14 +104,19 @@ impl Keeper {
         }
     }
 
-    fn wait(&self, alarm: Option<BorrowedFd<'_>>) -> [bool; 3] {
-        let mut polled = vec![
-            PollFd::new(&self.host, PollFlags::IN),
-            PollFd::new(&self.brood, PollFlags::IN),
+    fn wait(&self, alarm: Option<BorrowedFd<'_>>) -> [bool; 4] {
+        let watched = [
+            Some(PollFd::new(&self.host, PollFlags::IN)),
+            Some(PollFd::new(&self.brood, PollFlags::IN)),
+            alarm.map(|alarm| PollFd::from_borrowed_fd(alarm, PollFlags::PRI)),
+            self.host_process
+                .as_ref()
+                .map(|host| PollFd::new(host, PollFlags::IN)),
         ];
-        polled.extend(alarm.map(|alarm| PollFd::from_borrowed_fd(alarm, PollFlags::PRI)));
+        let mut polled: Vec<_> = watched.iter().flatten().cloned().collect();
         let _ = poll(&mut polled, None);
-        std::array::from_fn(|index| polled.get(index).is_some_and(|fd| !fd.revents().is_empty()))
+        let mut events = polled.iter().map(|fd| !fd.revents().is_empty());
+        watched.map(|fd| fd.is_some() && events.next() == Some(true))
     }
 
     fn lost_a_supervisor(&self) -> bool {
@@ -103,7 +128,7 @@ impl Keeper {
     }
 }
 
-/// One request from a backend's driver, which must get one [`Call::reply`].
+/// One request from a backend's driver, which gets one [`Call::reply`] unless it was posted.
 pub(crate) struct Call<'a> {
     keeper: &'a mut Keeper,
     /// The descriptors that came with the request.

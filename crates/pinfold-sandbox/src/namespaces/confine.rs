@@ -16,7 +16,7 @@ use rustix::thread::{CapabilitySet, CapabilitySets};
 
 use super::Settings;
 use super::mounts::{AS_IS, NO_DEVICES, READ_ONLY, Tree, locate, locate_in};
-use super::office::{self, SKELETON, STAGE, VAULT};
+use super::office::{self, BENCH, SKELETON, STAGE, VAULT};
 use super::views::Parts;
 use crate::error::Step;
 use crate::helper::watchdog;
@@ -93,28 +93,36 @@ fn mount_proc(root: &Tree, sealed: bool) -> io::Result<()> {
         | rustix::mount::MountAttrFlags::MOUNT_ATTR_NOEXEC
         | if sealed { READ_ONLY } else { AS_IS };
     let proc = Tree::new("proc", &[], attributes)?.attach(locate_in(root, Path::new("proc"))?)?;
-    // Real root owns the kernel's files, so it needs no capability to read, write or chmod them.
+    // The names of the user's keys are no command's business.
+    if let Ok(keys) = locate_in(&proc, Path::new("keys")) {
+        office::blank(false)?.attach(keys)?;
+    }
     let is_real_root = rustix::fs::fstat(&proc)?.st_uid == rustix::process::geteuid().as_raw();
-    for entry in fs::read_dir(Path::new(STAGE).join("proc"))? {
+    if is_real_root {
+        cover_kernel_files(&proc)
+    } else {
+        Ok(())
+    }
+}
+
+/// Real root owns these, so it needs no capability to read, write or `chmod` them.
+fn cover_kernel_files(proc: &Tree) -> io::Result<()> {
+    // A bind from a read-only view is read-only at once, and there are some fifty to make.
+    Tree::copy(proc)?
+        .private(READ_ONLY)?
+        .attach(locate(Path::new(BENCH))?)?;
+    rustix::process::fchdir(proc)?;
+    for entry in fs::read_dir(BENCH)? {
         let entry = entry?;
-        let name = entry.file_name();
-        // The names of the user's keys are no command's business either.
-        let is_secret = name == "keys";
-        if !(is_real_root || is_secret) || name == "1" {
+        let (name, found) = (entry.file_name(), entry.metadata()?);
+        if name == "1" || found.is_symlink() {
             continue;
         }
-        let found = entry.metadata()?;
-        if found.is_symlink() {
-            continue;
-        }
-        let target = locate_in(&proc, Path::new(&name))?;
-        let is_public = found.mode() & 0o004 != 0 && !is_secret;
-        let cover = if is_public {
-            Tree::copy(&target)?.peer(READ_ONLY)?
+        if found.mode() & 0o004 == 0 {
+            office::blank(found.is_dir())?.attach(locate_in(proc, name.as_ref())?)?;
         } else {
-            office::blank(found.is_dir())?
-        };
-        cover.attach(target)?;
+            rustix::mount::mount_bind(entry.path(), name)?;
+        }
     }
     Ok(())
 }

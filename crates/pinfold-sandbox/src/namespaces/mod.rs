@@ -18,8 +18,10 @@ mod shadows;
 mod views;
 
 use std::ffi::OsString;
+use std::fs::Metadata;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
@@ -35,15 +37,22 @@ use crate::backend::{self, Context, Driver, Synced};
 use crate::error::Step;
 use crate::git::Git;
 use crate::keeper::Keeper;
-use crate::{Guard, Limits, Loopback, Network, Result, SocketKind, sys, wire};
+use crate::{Config, Guard, Limits, Loopback, Network, Result, SocketKind, sys, wire};
 
 /// Unless it says otherwise, the reply to each is a list of notices.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
-    /// Enter the namespaces. The reply is `()`.
-    Prepare(Settings),
+    /// Enter the namespaces, unless that is done. No reply: `Start` reports a failure.
+    Enter {
+        shares_network: bool,
+        temp_bytes: u64,
+    },
     /// As `Sync`, then start a supervisor on the socket that comes with this.
-    Start { plan: Option<Plan>, sealed: bool },
+    Start {
+        settings: Settings,
+        plan: Option<Plan>,
+        sealed: bool,
+    },
     /// Apply a new plan, or check the last one again.
     Sync(Option<Plan>),
     /// Make sockets in the sandbox's network. The reply has an `errno` or 0 for each.
@@ -53,9 +62,9 @@ pub(crate) enum Request {
 }
 
 /// What is fixed for the life of a keeper.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Settings {
-    /// `None` shares the host's network, and so its name.
+    /// `None` keeps the host's.
     hostname: Option<String>,
     host_sockets: Vec<OsString>,
     landlock_guards_sockets: bool,
@@ -71,8 +80,7 @@ pub(crate) struct Namespaces {
     context: Context,
     /// The views that do not come from the policy.
     extra: Vec<View>,
-    host_sockets: Vec<PathBuf>,
-    landlock_guards_sockets: bool,
+    settings: Settings,
     /// What the keeper holds, and the generation of the policy that its views came from.
     sent: Plan,
     generation: Option<u64>,
@@ -86,6 +94,8 @@ pub(crate) struct Namespaces {
 impl Namespaces {
     pub(crate) fn new(context: Context) -> Result<Self> {
         let (config, policy) = (&context.config, context.paths.current());
+        enter(config, &context.keeper);
+        warn_root(&policy, &context);
         let host_sockets: Vec<_> = config
             .host_sockets
             .iter()
@@ -110,7 +120,6 @@ impl Namespaces {
             open_files: getrlimit(Resource::Nofile).current,
             annex,
         };
-        ask::<()>(&context.keeper, Request::Prepare(settings))?;
 
         let home = plan::home(&policy).unwrap_or_else(|| plan::SPARE_HOME.into());
         let mut extra = generated::views(&policy, &config.network, &home);
@@ -134,8 +143,7 @@ impl Namespaces {
         Ok(Self {
             context,
             extra,
-            host_sockets,
-            landlock_guards_sockets,
+            settings,
             sent: Plan::default(),
             generation: None,
             given: Vec::new(),
@@ -189,15 +197,19 @@ impl Namespaces {
                 cover,
             });
         }
-        if !self.landlock_guards_sockets {
+        if !self.settings.landlock_guards_sockets {
             let mut sockets =
                 host_sockets::reachable(policy).step("list the host's unix sockets")?;
             // With the host's network, the list holds the sandbox's own sockets too.
             let shares_network = matches!(self.context.config.network, Network::Unrestricted);
-            sockets.retain(|socket| {
-                !self.host_sockets.contains(socket)
-                    && !(shares_network && socket.starts_with(&self.context.tmpdir))
-            });
+            let is_own = |socket: &Path| shares_network && socket.starts_with(&self.context.tmpdir);
+            let is_granted = |socket: &Path| {
+                self.settings
+                    .host_sockets
+                    .iter()
+                    .any(|granted| granted == socket)
+            };
+            sockets.retain(|socket| !is_own(socket) && !is_granted(socket));
             masks.retain(|mask| !sockets.contains(&mask.path));
             masks.extend(sockets.into_iter().map(|path| Mask {
                 path,
@@ -222,6 +234,7 @@ impl Driver for Namespaces {
             ));
         }
         let request = backend::Request::Namespaces(Request::Start {
+            settings: self.settings.clone(),
             plan: self.news(policy)?,
             sealed,
         });
@@ -353,6 +366,22 @@ impl Namespaces {
                 Source::Root { writable: true, .. } | Source::Scratch(_) | Source::Cache
             )
         })
+    }
+}
+
+/// Sets the keeper to work on the slow part of a start, which needs no policy.
+pub(crate) fn enter(config: &Config, keeper: &Keeper) {
+    keeper.post(backend::Request::Namespaces(Request::Enter {
+        shares_network: matches!(config.network, Network::Unrestricted),
+        temp_bytes: config.limits.temp_bytes(),
+    }));
+}
+
+/// Root is used to writing everywhere, but commands get its id without its privileges.
+fn warn_root(policy: &PathPolicy, context: &Context) {
+    let is_foreign = |found: Metadata| found.uid() != 0 && found.mode() & 0o002 == 0;
+    if geteuid().is_root() && policy.workspace().metadata().is_ok_and(is_foreign) {
+        context.notices.push("The workspace belongs to another user, and commands have none of root's privileges, so they may be unable to write to it. Run Pinfold as its owner.");
     }
 }
 

@@ -27,12 +27,15 @@ pub(super) const VAULT: &str = "/proc/fs/vault";
 /// Where a new sandbox is put together.
 pub(super) const STAGE: &str = "/proc/fs/stage";
 
+/// Holds a mount that is needed only while that goes on.
+pub(super) const BENCH: &str = "/proc/fs/bench";
+
 const BLANK_FILE: &str = "/proc/fs/blank-file";
 const BLANK_FOLDER: &str = "/proc/fs/blank-folder";
 
 pub(super) fn open(scratch_bytes: u64) -> io::Result<()> {
     Tree::new("tmpfs", &[("mode", "700")], NO_DEVICES)?.attach(locate(Path::new(OFFICE))?)?;
-    for folder in [SKELETON, SCRATCH, VAULT, STAGE] {
+    for folder in [SKELETON, SCRATCH, VAULT, STAGE, BENCH] {
         make_folder(folder, 0o755)?;
     }
     make_folder(BLANK_FOLDER, 0)?;

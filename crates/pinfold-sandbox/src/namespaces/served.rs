@@ -25,20 +25,37 @@ use crate::helper::keeper::Call;
 use crate::{Error, Result, SocketKind, sys};
 
 #[derive(Default)]
-pub(crate) struct Served(Option<Site>);
+pub(crate) struct Served {
+    entered: Option<Result<()>>,
+    site: Option<Site>,
+}
 
 impl Served {
     pub(crate) fn serve(&mut self, request: Request, mut call: Call<'_>) {
         let no_fds = |notices| (notices, Vec::new());
-        match (request, &mut self.0) {
-            (Request::Prepare(settings), None) => {
-                let prepared = Site::new(settings).map(|site| self.0 = Some(site));
-                call.reply(prepared.map(|()| ((), Vec::new())));
+        match (request, &mut self.site) {
+            (
+                Request::Enter {
+                    shares_network,
+                    temp_bytes,
+                },
+                _,
+            ) => {
+                self.entered
+                    .get_or_insert_with(|| enter(shares_network, temp_bytes));
             }
-            (Request::Start { plan, sealed }, Some(site)) => {
-                let started = site
-                    .sync(plan)
-                    .and_then(|notices| site.start(&mut call, sealed).map(|()| notices));
+            (
+                Request::Start {
+                    settings,
+                    plan,
+                    sealed,
+                },
+                _,
+            ) => {
+                let started = self.site(settings).and_then(|site| {
+                    let notices = site.sync(plan)?;
+                    site.start(&mut call, sealed).map(|()| notices)
+                });
                 call.reply(started.map(no_fds));
             }
             (Request::Sync(plan), Some(site)) => call.reply(site.sync(plan).map(no_fds)),
@@ -46,24 +63,30 @@ impl Served {
             (Request::Open(path), Some(site)) => {
                 call.reply(site.open(Path::new(&path)).map(|folder| ((), vec![folder])))
             }
-            _ => call.reply::<()>(Err(ended())),
+            (_, None) => call.reply::<()>(Err(ended())),
         }
+    }
+
+    fn site(&mut self, settings: Settings) -> Result<&mut Site> {
+        self.entered.clone().ok_or_else(ended)??;
+        let site = self.site.take().map_or_else(|| Site::new(settings), Ok)?;
+        Ok(self.site.insert(site))
     }
 
     /// The kernel raises this the moment that a mask falls off, as when an editor replaces a file.
     pub(crate) fn alarm(&self) -> Option<BorrowedFd<'_>> {
-        self.0.as_ref().map(|site| site.mount_table.as_fd())
+        self.site.as_ref().map(|site| site.mount_table.as_fd())
     }
 
     pub(crate) fn alarmed(&mut self) -> Result<()> {
-        self.0
+        self.site
             .as_mut()
             .map_or(Ok(()), |site| site.masks.sync(&site.plan.masks))
     }
 
     /// Takes off whatever could keep the keeper from removing its folders.
     pub(crate) fn dismantle(&mut self) {
-        if let Some(site) = &mut self.0 {
+        if let Some(site) = &mut self.site {
             let _ = (
                 site.pins.sync(&[]),
                 site.masks.sync(&[]),
@@ -94,18 +117,8 @@ struct Sandbox {
 
 impl Site {
     fn new(settings: Settings) -> Result<Self> {
-        unshare(&settings).map_err(|cause| refusal::explain(&cause))?;
-        office::open(settings.limits.temp_bytes()).map_err(|cause| refusal::explain(&cause))?;
-        rustix::mount::mount_change(
-            "/",
-            MountPropagationFlags::SHARED | MountPropagationFlags::REC,
-        )
-        .step("share the keeper's mounts")?;
         if let Some(hostname) = &settings.hostname {
-            raise_loopback().step("bring up the sandbox's loopback")?;
             rustix::system::sethostname(hostname.as_bytes()).step("name the sandbox")?;
-            // As on a machine of one's own, a server may take port 80.
-            let _ = fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
         }
         // Each mask holds a descriptor.
         let maximum = getrlimit(Resource::Nofile).maximum;
@@ -215,11 +228,28 @@ impl Site {
     }
 }
 
-fn unshare(settings: &Settings) -> io::Result<()> {
+fn enter(shares_network: bool, temp_bytes: u64) -> Result<()> {
+    unshare(shares_network)
+        .and_then(|()| office::open(temp_bytes))
+        .map_err(|cause| refusal::explain(&cause))?;
+    rustix::mount::mount_change(
+        "/",
+        MountPropagationFlags::SHARED | MountPropagationFlags::REC,
+    )
+    .step("share the keeper's mounts")?;
+    if !shares_network {
+        raise_loopback().step("bring up the sandbox's loopback")?;
+        // As on a machine of one's own, a server may take port 80.
+        let _ = fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
+    }
+    Ok(())
+}
+
+fn unshare(shares_network: bool) -> io::Result<()> {
     let (user, group) = (geteuid().as_raw(), getegid().as_raw());
     let mut namespaces =
         UnshareFlags::NEWUSER | UnshareFlags::NEWNS | UnshareFlags::NEWIPC | UnshareFlags::NEWUTS;
-    namespaces.set(UnshareFlags::NEWNET, settings.hostname.is_some());
+    namespaces.set(UnshareFlags::NEWNET, !shares_network);
     sys::linux::unshare(namespaces)?;
     fs::write("/proc/self/setgroups", "deny")?;
     fs::write("/proc/self/uid_map", format!("{user} {user} 1"))?;

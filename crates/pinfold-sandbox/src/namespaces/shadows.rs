@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Dir, FileType, Mode, OFlags, ResolveFlags};
 
-/// Settings lie near the top, and the search runs after every command.
+/// Settings lie near the top, and a command can make as many files as it likes.
 const MAX_DEPTH: usize = 3;
 const MAX_ENTRIES: usize = 256;
 
@@ -31,12 +31,22 @@ pub(super) struct Shadows {
     /// Each scratch folder's path for commands, and a handle that shows none of the mounts in it.
     pub(super) folders: Vec<(PathBuf, OwnedFd)>,
     told: HashSet<PathBuf>,
+    /// The free blocks and inodes of the folders' one file system, at the last search.
+    free: Option<(u64, u64)>,
 }
 
 impl Shadows {
     /// Paths that are shadowed and have not been returned before.
     pub(super) fn find(&mut self) -> Vec<PathBuf> {
         let mut found = Vec::new();
+        let space = self
+            .folders
+            .first()
+            .and_then(|(_, folder)| rustix::fs::fstatvfs(folder).ok());
+        let free = space.map(|space| (space.f_bfree, space.f_ffree));
+        if std::mem::replace(&mut self.free, free) == free {
+            return found;
+        }
         for (path, folder) in &self.folders {
             search(
                 folder.as_fd(),

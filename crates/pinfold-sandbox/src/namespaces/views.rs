@@ -171,11 +171,12 @@ fn part(view: &View, caches: &Caches, sealed: bool) -> io::Result<Option<Tree>> 
     } else {
         READ_ONLY
     };
-    let devices = if view.path.starts_with("/dev") {
-        AS_IS
-    } else {
-        NO_DEVICES
+    let is_device = match view.source {
+        Source::Device(_) => true,
+        Source::Root { writable, .. } => writable && !sealed && view.path.starts_with("/dev"),
+        _ => false,
     };
+    let devices = if is_device { AS_IS } else { NO_DEVICES };
     let tree = Tree::copy(source)?.follower(access | devices | NO_SETUID)?;
     let is_layer = view.source == Source::Cache && caches.is_layered(&view.path);
     if is_layer && !sealed {

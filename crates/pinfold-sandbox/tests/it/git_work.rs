@@ -271,7 +271,7 @@ fn a_copied_repository_has_a_config_of_its_own(rig: Rig) {
     repository(&rig, &rig.world.workspace.join("a"));
     let session = rig.open();
     session.ok("cp -r a b");
- assert_eq!(session.executor.take_notices(), [""; 0]);
+    assert_eq!(session.executor.take_notices(), [""; 0]);
     session.ok("git -C b config user.name Copy");
     session.executor.take_notices();
     drop(session);

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
 use pinfold_policy::{PathEntry, PathOptions, Paths, Source};
-use pinfold_sandbox::{Backend, Child, Command, Config, Executor};
+use pinfold_sandbox::{Backend, Child, Command, Config, Executor, HeadStart};
 use pinfold_testkit::World;
 
 /// Makes a test of each case for each backend, `native` included: there a guard's case shows that
@@ -109,7 +109,6 @@ impl Rig {
 const HOSTED_SCRIPT: &str = "PINFOLD_TEST_HOSTED_SCRIPT";
 
 fn be_the_host(backend: Backend, script: OsString) -> ! {
-    let paths = Paths::open(PathOptions::new(std::env::current_dir().expect("a folder")));
     let env = std::env::vars_os()
         .filter(|(name, _)| name != HOSTED_SCRIPT && name != "HOST_ONLY")
         .collect();
@@ -119,7 +118,9 @@ fn be_the_host(backend: Backend, script: OsString) -> ! {
         env,
         ..Config::default()
     };
-    let executor = Executor::new(paths.expect("a valid policy"), config);
+    let head_start = HeadStart::new(&config).expect("a temporary folder");
+    let paths = Paths::open(PathOptions::new(std::env::current_dir().expect("a folder")));
+    let executor = Executor::with_head_start(paths.expect("a valid policy"), config, head_start);
     let status = executor.run_attached(Command::new("bash", ["-c".into(), script]));
     executor.close();
     std::process::exit(as_a_shell_reports(status.expect("the command starts")))

@@ -1,0 +1,74 @@
+//! Starts the helper before there is a policy.
+
+use std::path::PathBuf;
+
+use tempfile::TempDir;
+
+use crate::error::Step;
+use crate::helper::folder;
+use crate::keeper::Keeper;
+use crate::{Backend, Config, Limits, Network, Result, backend};
+
+/// A helper that starts up, on another core, while the caller works out the policy.
+///
+/// It is for a host that knows that it will run a command at once. Give it to
+/// [`Executor::with_head_start`](crate::Executor::with_head_start).
+pub struct HeadStart {
+    /// `None` if it could not be started, which matters only once a command is to run.
+    pub(crate) keeper: Option<Keeper>,
+    pub(crate) tmpdir: TempDir,
+    made_for: Terms,
+}
+
+/// The settings that a keeper cannot change once it has started.
+#[derive(PartialEq)]
+struct Terms {
+    backend: Backend,
+    session: bool,
+    shares_network: bool,
+    limits: Limits,
+    helper_path: Option<PathBuf>,
+}
+
+impl Terms {
+    fn of(config: &Config) -> Self {
+        Self {
+            backend: config.backend,
+            session: config.session,
+            shares_network: matches!(config.network, Network::Unrestricted),
+            limits: config.limits,
+            helper_path: config.helper_path.clone(),
+        }
+    }
+}
+
+impl HeadStart {
+    /// Of `config`, only the backend, `session`, the limits, `helper_path` and whether the network
+    /// is unrestricted must be final. An executor whose own differ starts afresh.
+    pub fn new(config: &Config) -> Result<Self> {
+        let started = Self::idle(config)?;
+        if let Some(keeper) = started.keeper.as_ref().filter(|_| config.session) {
+            backend::warm_up(config, keeper);
+        }
+        Ok(started)
+    }
+
+    /// Only `$TMPDIR`, and a keeper that will remove it.
+    pub(crate) fn idle(config: &Config) -> Result<Self> {
+        let parent = std::env::temp_dir();
+        let tmpdir = folder::create_in(&parent).step(format_args!(
+            "create a folder in {} (set TMPDIR to a writable folder)",
+            parent.display()
+        ))?;
+        let keeper = Keeper::start(config, tmpdir.path()).ok();
+        Ok(Self {
+            keeper,
+            tmpdir,
+            made_for: Terms::of(config),
+        })
+    }
+
+    pub(crate) fn suits(&self, config: &Config) -> bool {
+        self.made_for == Terms::of(config)
+    }
+}
