@@ -78,6 +78,17 @@ fn streams_that_are_one_keep_their_order() {
 }
 
 #[test]
+fn a_stderr_that_does_not_block_loses_nothing() {
+    let world = World::new();
+    let (mut reader, writer) = std::io::pipe().unwrap();
+    rustix::io::ioctl_fionbio(&writer, true).unwrap();
+    let flood = ["exec", "bash", "-c", "head -c 3000000 /dev/zero >&2"];
+    let child = world.pinfold(&flood).stderr(writer).spawn().unwrap();
+    assert_eq!(reader.read_to_end(&mut Vec::new()).unwrap(), 3_000_000);
+    finish(child).exited(0);
+}
+
+#[test]
 fn the_program_meets_a_broken_pipe_itself() {
     let world = World::new();
     let mut child = world.pinfold(&["exec", "yes"]).spawn().unwrap();
