@@ -41,6 +41,11 @@ pub(crate) trait Driver: Send {
     /// Looks at what commands have done, and leaves notices. Called after each command.
     fn settle(&mut self, _policy: &PathPolicy) {}
 
+    /// A Landlock ruleset that the next command starts under.
+    fn restriction(&self, _policy: &PathPolicy, _sealed: bool) -> Result<Option<OwnedFd>> {
+        Ok(None)
+    }
+
     /// Variables that commands need under this backend. An empty value removes one.
     fn variables(&self, _policy: &PathPolicy) -> Vec<(OsString, OsString)> {
         Vec::new()
@@ -83,6 +88,8 @@ pub(crate) fn driver(backend: Backend, context: Context) -> Result<Box<dyn Drive
         Backend::None => Ok(Box::new(Native(context.keeper))),
         #[cfg(target_os = "linux")]
         Backend::Namespaces => Ok(Box::new(crate::namespaces::Namespaces::new(context)?)),
+        #[cfg(target_os = "linux")]
+        Backend::Landlock => Ok(Box::new(crate::landlock::Landlock::new(context)?)),
         other => Err(Error::new(
             ErrorKind::Unsupported,
             format_args!("the {other} backend does not exist on this system; use `--backend auto`"),
@@ -97,6 +104,8 @@ pub(crate) enum Request {
     Native,
     #[cfg(target_os = "linux")]
     Namespaces(crate::namespaces::Request),
+    #[cfg(target_os = "linux")]
+    Landlock(crate::landlock::Request),
 }
 
 /// The keeper's half of every backend.
@@ -104,6 +113,8 @@ pub(crate) enum Request {
 pub(crate) struct Served {
     #[cfg(target_os = "linux")]
     namespaces: crate::namespaces::Served,
+    #[cfg(target_os = "linux")]
+    landlock: crate::landlock::Served,
 }
 
 impl Served {
@@ -115,6 +126,8 @@ impl Served {
             }
             #[cfg(target_os = "linux")]
             Request::Namespaces(request) => self.namespaces.serve(request, call),
+            #[cfg(target_os = "linux")]
+            Request::Landlock(request) => self.landlock.serve(request, call),
         }
     }
 }
@@ -135,6 +148,11 @@ impl Served {
     pub(crate) fn dismantle(&mut self) {
         self.namespaces.dismantle();
     }
+
+    /// Removes what commands left on the host, once they have all ended.
+    pub(crate) fn tidy(&mut self) {
+        self.landlock = crate::landlock::Served::default();
+    }
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -148,6 +166,8 @@ impl Served {
     }
 
     pub(crate) fn dismantle(&mut self) {}
+
+    pub(crate) fn tidy(&mut self) {}
 }
 
 /// No confinement.

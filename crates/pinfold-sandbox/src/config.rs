@@ -33,6 +33,9 @@ pub struct Config {
     pub helper_path: Option<PathBuf>,
     /// Promises that this machine may break, by name.
     pub accept_loss: Vec<String>,
+    /// For tests: makes the landlock backend act as on an older kernel.
+    #[doc(hidden)]
+    pub most_landlock_abi: Option<u32>,
 }
 
 /// What confines commands.

@@ -25,6 +25,8 @@ mod head_start;
 mod helper;
 mod keeper;
 #[cfg(target_os = "linux")]
+mod landlock;
+#[cfg(target_os = "linux")]
 mod namespaces;
 mod notices;
 mod promise;

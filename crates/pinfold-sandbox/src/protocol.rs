@@ -52,7 +52,8 @@ pub(crate) enum Exceeded {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum ToWarden {
-    /// Comes with stdin, stdout and stderr. The reply is a `Result<(), LaunchError>`.
+    /// Comes with stdin, stdout and stderr, and then any Landlock ruleset for the command.
+    /// The reply is a `Result<(), LaunchError>`.
     Launch(Launch),
     /// Signal the command, or its whole process group.
     Signal { number: i32, group: bool },

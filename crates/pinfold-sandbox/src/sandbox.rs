@@ -69,11 +69,12 @@ impl Sandbox {
         attachment: Option<Attachment>,
     ) -> Result<Child> {
         let policy = self.context.paths.current();
-        let (supervisor, backend_variables) = {
+        let (supervisor, restriction, backend_variables) = {
             let mut live = lock(&self.live);
             let live = live.as_mut().ok_or_else(ended)?;
             (
                 live.supervisor(&self.context, command.sealed)?,
+                live.driver.restriction(&policy, command.sealed)?,
                 live.driver.variables(&policy),
             )
         };
@@ -96,8 +97,9 @@ impl Sandbox {
             or_null(command.stdout)?,
             or_null(command.stderr)?,
         ];
+        let fds: Vec<_> = stdio.iter().chain(&restriction).map(AsFd::as_fd).collect();
         let warden = supervisor
-            .launch(&launch, &stdio.each_ref().map(AsFd::as_fd))
+            .launch(&launch, &fds)
             .step("hand the command to the sandbox")?
             .map_err(|error| describe(&error, &command.program, &cwd))?;
         Ok(Child::new(warden, supervisor, Arc::clone(self)))

@@ -117,6 +117,13 @@ impl Filter {
         self
     }
 
+    /// Takes `action` on `first` and on every call with a higher number.
+    pub(crate) fn at_or_above(&mut self, first: c_long, action: Action) -> &mut Self {
+        self.0
+            .extend([jump(libc::BPF_JGE, first as u32, 0, 1), finish(action.0)]);
+        self
+    }
+
     /// Takes `action` on `call` when all of `tests` hold.
     pub(crate) fn when(&mut self, call: c_long, tests: &[Test], action: Action) -> &mut Self {
         let length = |tests: usize| u8::try_from(3 * tests + 1).expect("a rule has a few tests");

@@ -63,13 +63,13 @@ impl Supervisor {
     pub(crate) fn launch(
         &self,
         launch: &ToWarden,
-        stdio: &[BorrowedFd<'_>; 3],
+        fds: &[BorrowedFd<'_>],
     ) -> io::Result<Result<Warden, LaunchError>> {
         let warden = loop {
             let idle = lock(&self.idle).pop();
             let is_fresh = idle.is_none();
             let warden = idle.map_or_else(|| self.hire(), Ok)?;
-            match warden.channel.send_with(launch, stdio) {
+            match warden.channel.send_with(launch, fds) {
                 Ok(()) => break warden,
                 Err(error) if is_fresh => return Err(error),
                 // A command killed it while it was idle.

@@ -37,6 +37,7 @@ pub(crate) fn main() -> io::Result<()> {
     let mut served = Served::default();
     keeper.serve(&mut served);
     keeper.brood.kill_all();
+    served.tidy();
     for owned in &keeper.folders {
         if !folder::remove(owned) {
             served.dismantle();

@@ -7,7 +7,7 @@
 mod brood;
 pub(crate) mod folder;
 pub(crate) mod keeper;
-mod processes;
+pub(crate) mod processes;
 mod supervisor;
 mod warden;
 pub(crate) mod watchdog;

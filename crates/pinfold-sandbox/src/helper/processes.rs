@@ -12,7 +12,7 @@ pub(crate) struct Usage {
 }
 
 /// Every process below `root`, each after its parent.
-pub(super) fn descendants(root: Pid) -> Vec<Pid> {
+pub(crate) fn descendants(root: Pid) -> Vec<Pid> {
     let mut found = children(root);
     let mut next = 0;
     while let Some(&parent) = found.get(next) {

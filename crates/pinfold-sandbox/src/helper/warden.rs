@@ -92,7 +92,10 @@ fn report(host: &Channel, brood: &Brood, running: &mut Option<Running>) -> io::R
 fn start(launch: &Launch, stdio: Vec<OwnedFd>) -> Result<Running, LaunchError> {
     rustix::process::chdir(&launch.cwd)
         .map_err(|error| LaunchError::Directory(error.raw_os_error()))?;
-    let started = search_and_spawn(launch, &stdio);
+    let started = match stdio.get(3) {
+        Some(ruleset) => restricted(ruleset, || search_and_spawn(launch, &stdio)),
+        None => search_and_spawn(launch, &stdio),
+    };
     // An idle warden must not keep a folder busy.
     let _ = rustix::process::chdir(c"/");
     let process = started.map_err(|error| LaunchError::Program(errno(&error)))?;
@@ -108,6 +111,26 @@ fn start(launch: &Launch, stdio: Vec<OwnedFd>) -> Result<Running, LaunchError> {
         linger: launch.linger,
         is_attached: launch.attachment.is_some(),
     })
+}
+
+/// Landlock binds one thread, so a passing thread can confine a command and leave the warden free.
+#[cfg(target_os = "linux")]
+fn restricted(
+    ruleset: &OwnedFd,
+    spawn: impl FnOnce() -> io::Result<Pid> + Send,
+) -> io::Result<Pid> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().spawn_scoped(scope, || {
+            sys::notify::restrict_thread(ruleset.as_fd())?;
+            spawn()
+        })?;
+        thread.join().map_err(|_| io::ErrorKind::Other)?
+    })
+}
+
+#[cfg(not(target_os = "linux"))]
+fn restricted(_: &OwnedFd, _: impl FnOnce() -> io::Result<Pid>) -> io::Result<Pid> {
+    Err(io::ErrorKind::Unsupported.into())
 }
 
 /// As `execvp` does, but on the command's `PATH`.

@@ -19,6 +19,8 @@ macro_rules! conformance {
         conformance!(@on native, None, $($case),*);
         #[cfg(target_os = "linux")]
         conformance!(@on namespaces, Namespaces, $($case),*);
+        #[cfg(target_os = "linux")]
+        conformance!(@on landlock, Landlock, $($case),*);
     };
     (@on $module:ident, $backend:ident, $($case:ident),*) => {
         mod $module {

@@ -1,0 +1,69 @@
+//! The devices that commands get. The host's other terminals are not among them.
+
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use rustix::fs::{Mode, OFlags};
+use rustix::io::{Errno, Result};
+
+use super::Broker;
+use super::caller::{Caller, Fields};
+use super::resolve::Object;
+use crate::landlock::exact;
+use crate::lock;
+
+const HARMLESS: [&str; 5] = ["null", "zero", "full", "random", "urandom"];
+
+/// The column of `/proc/PID/stat` that holds the controlling terminal.
+const TERMINAL: usize = 7;
+
+/// The terminals that commands have made. A handle outlives its terminal, but then has no links,
+/// so a number that the host takes next is not mistaken for one of these.
+#[derive(Default)]
+pub(super) struct Terminals(Mutex<Vec<Object>>);
+
+pub(super) fn is_harmless(path: &Path) -> bool {
+    let name = path.strip_prefix("/dev");
+    name.is_ok_and(|name| HARMLESS.iter().any(|harmless| name == Path::new(harmless)))
+}
+
+pub(super) fn is_terminal(path: &Path) -> bool {
+    path == "/dev/tty" || path == "/dev/ptmx" || path.parent() == Some(Path::new("/dev/pts"))
+}
+
+impl Broker {
+    pub(super) fn open_terminal(
+        &self,
+        caller: &Caller,
+        path: &Path,
+        flags: OFlags,
+    ) -> Result<OwnedFd> {
+        let mut made = lock(&self.terminals.0);
+        made.retain(|it| rustix::fs::fstat(&it.handle).is_ok_and(|stat| stat.st_nlink > 0));
+        if path.ends_with("ptmx") {
+            let master = exact::open(path, flags, Mode::empty())?;
+            let name = rustix::pty::ptsname(&master, Vec::new())?;
+            made.push(Object::at(PathBuf::from(&*name.to_string_lossy()))?);
+            return Ok(master);
+        }
+        let controlling = |process: &dyn std::fmt::Display| {
+            let device = Fields::read(format!("/proc/{process}/stat"))?.column(TERMINAL)?;
+            Ok::<_, Errno>(u64::from(device as u32))
+        };
+        let own = caller.vouch(controlling(&caller.thread)?)?;
+        let device = match path == "/dev/tty" {
+            true => Some(own).filter(|&own| own != 0).ok_or(Errno::NXIO)?,
+            false => rustix::fs::stat(path)?.st_rdev,
+        };
+        if let Some(terminal) = made.iter().find(|it| it.stat.st_rdev == device) {
+            let flags = (flags - OFlags::NOFOLLOW) | OFlags::CLOEXEC;
+            rustix::fs::open(exact::link(&terminal.handle), flags, Mode::empty())
+        } else if device == own && own == controlling(&"self")? {
+            // An attached command shares the host's terminal.
+            exact::open(path, flags, Mode::empty())
+        } else {
+            Err(Errno::NOENT)
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Reaches commands' sockets where `pidfd_getfd` is forbidden, as in a default Docker container.
+//!
+//! The broker makes each socket, and keeps a copy until it listens or connects. A copy keeps its
+//! socket open, so those that their maker has closed are dropped before each use of any other.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use rustix::fs::FileType;
+use rustix::io::{Errno, Result};
+use rustix::net::SocketType;
+use rustix::process::Pid;
+
+use super::caller::Caller;
+use super::sockets::Socket;
+use super::{Broker, Reply, errno};
+use crate::landlock::exact;
+use crate::{lock, sys};
+
+/// They take up the host's descriptors.
+const MOST_LOANS: usize = 512;
+
+#[derive(Default)]
+pub(super) struct Loans(Mutex<Vec<Loan>>);
+
+struct Loan {
+    copy: OwnedFd,
+    inode: (u64, u64),
+    /// Where it was last seen.
+    holder: Pid,
+    number: i32,
+}
+
+impl Broker {
+    pub(super) fn lend_socket(&self, caller: &Caller) -> Result<Reply> {
+        let copy =
+            sys::linux::socket(caller.int(0), caller.int(1), caller.int(2)).map_err(errno)?;
+        let (inode, holder) = (exact::inode(&rustix::fs::fstat(&copy)?), caller.process()?);
+        let mut loans = lock(&self.loans.0);
+        if loans.len() >= MOST_LOANS {
+            loans.retain(Loan::is_held);
+        }
+        if loans.len() >= MOST_LOANS {
+            return Err(Errno::NFILE);
+        }
+        // Answered under the lock, so that the caller's next call finds the loan.
+        let cloexec = caller.int(1) & libc::SOCK_CLOEXEC != 0;
+        let number = self
+            .listener
+            .answer_with(caller.id, copy.as_fd(), cloexec)?;
+        loans.push(Loan {
+            copy,
+            inode,
+            holder,
+            number,
+        });
+        Ok(Reply::Sent)
+    }
+}
+
+impl Loans {
+    pub(super) fn find(&self, caller: &Caller, number: i32) -> Result<Option<OwnedFd>> {
+        let stat = rustix::fs::stat(caller.link(number)).map_err(|_| Errno::BADF)?;
+        if exact::kind(&stat) != FileType::Socket {
+            return Err(Errno::NOTSOCK);
+        }
+        let (inode, holder) = (exact::inode(&stat), caller.process()?);
+        let mut loans = lock(&self.0);
+        let loan = loans.iter_mut().find(|loan| loan.inode == inode);
+        let copy = loan.map(|loan| {
+            (loan.holder, loan.number) = (holder, number);
+            rustix::io::fcntl_dupfd_cloexec(&loan.copy, 0)
+        });
+        loans.retain(Loan::is_held);
+        copy.transpose()
+    }
+
+    /// A stream needs the broker no more once it listens or connects.
+    pub(super) fn end(&self, socket: &Socket) {
+        let mut loans = lock(&self.0);
+        if !loans.is_empty()
+            && socket.kind != SocketType::DGRAM
+            && let Ok(stat) = rustix::fs::fstat(&socket.fd)
+        {
+            loans.retain(|loan| loan.inode != exact::inode(&stat));
+        }
+    }
+}
+
+impl Loan {
+    fn is_held(&self) -> bool {
+        let is_it = |link: PathBuf| {
+            rustix::fs::stat(link).is_ok_and(|stat| exact::inode(&stat) == self.inode)
+        };
+        let descriptors = PathBuf::from(format!("/proc/{}/fd", self.holder));
+        let others = || descriptors.read_dir().into_iter().flatten().flatten();
+        is_it(descriptors.join(self.number.to_string())) || others().any(|it| is_it(it.path()))
+    }
+}

@@ -1,0 +1,246 @@
+//! `open`: the broker opens the file, and puts the descriptor into the caller.
+
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{FileType, MemfdFlags, Mode, OFlags};
+use rustix::io::{Errno, Result};
+use rustix::pipe::{PipeFlags, SpliceFlags};
+
+use super::caller::{Caller, Named};
+use super::resolve::{self, Object, Target, Walk};
+use super::rights::Right;
+use super::{Broker, Reply, devices, entries};
+use crate::landlock::exact;
+use crate::landlock::shared_tmp;
+
+/// `open` ignores any other flag, and `openat2` would refuse it.
+const KNOWN: OFlags = OFlags::ACCMODE
+    .union(OFlags::APPEND)
+    .union(OFlags::CLOEXEC)
+    .union(OFlags::CREATE)
+    .union(OFlags::DIRECT)
+    .union(OFlags::DIRECTORY)
+    .union(OFlags::EXCL)
+    .union(OFlags::NOATIME)
+    .union(OFlags::NOFOLLOW)
+    .union(OFlags::NONBLOCK)
+    .union(OFlags::SYNC)
+    .union(OFlags::TMPFILE)
+    .union(OFlags::TRUNC);
+
+/// The broker never waits for a FIFO, and the host never gains a terminal.
+const AT_ONCE: OFlags = OFlags::NONBLOCK.union(OFlags::NOCTTY);
+
+const NEW: OFlags = OFlags::CREATE.union(OFlags::EXCL);
+
+/// How often to start again when a path has changed between the walk and the open.
+const ATTEMPTS: usize = 8;
+
+impl Broker {
+    pub(super) fn open(
+        &self,
+        caller: &Caller,
+        named: &Named,
+        flags: i32,
+        mode: u64,
+    ) -> Result<Reply> {
+        let mut flags = OFlags::from_bits_retain(flags as u32) & KNOWN;
+        let spelling = named.path.as_os_str().as_bytes();
+        if spelling.ends_with(b"/") || spelling.ends_with(b"/.") {
+            if flags.contains(OFlags::CREATE) {
+                return Err(Errno::ISDIR);
+            }
+            flags |= OFlags::DIRECTORY;
+        }
+        // One system call does for most opens. A refusal may be due to a symlink, so it is not final.
+        if let Some(path) = resolve::guess(caller, named) {
+            let right = self.right(&path);
+            if right.check_read().is_ok() {
+                match self.open_path(caller, &path, right, flags, mode) {
+                    Err(Errno::LOOP | Errno::ACCESS | Errno::ROFS) => {}
+                    outcome => return outcome,
+                }
+            }
+        }
+        let walk = Walk {
+            follow: !flags.contains(OFlags::NOFOLLOW) && !flags.contains(NEW),
+            write: exact::writes(flags) || flags.contains(OFlags::CREATE),
+        };
+        for _ in 0..ATTEMPTS {
+            let outcome = match self.resolve(caller, named, walk)? {
+                Target::Path(path) => self.open_path(caller, &path, self.right(&path), flags, mode),
+                Target::Descriptor(link) => self.reopen(caller, &link, flags, mode),
+            };
+            if !(walk.follow && matches!(outcome, Err(Errno::LOOP))) {
+                return outcome;
+            }
+        }
+        Err(Errno::LOOP)
+    }
+
+    fn open_path(
+        &self,
+        caller: &Caller,
+        path: &Path,
+        right: Right,
+        flags: OFlags,
+        mode: u64,
+    ) -> Result<Reply> {
+        if flags.contains(OFlags::TMPFILE) {
+            if self.sealed || !shared_tmp::is_shared(path) {
+                right.check_change()?;
+            }
+            return create(path, flags, caller.masked(mode)?).map(|file| give(file, flags));
+        }
+        if !exact::writes(flags)
+            && let Some(text) = self.session.generated_text(path, self.sealed)
+        {
+            return text_file(&text).map(|file| give(file, flags));
+        }
+        if right != Right::Hidden && devices::is_terminal(path) {
+            let file = self.open_terminal(caller, path, (flags - NEW) | AT_ONCE)?;
+            return settle(file, flags);
+        }
+        let may_create = flags.contains(OFlags::CREATE);
+        for _ in 0..ATTEMPTS {
+            if !flags.contains(NEW) && right != Right::Vacant {
+                match self.open_existing(path, right, flags - NEW) {
+                    Err(Errno::NOENT) if may_create => {}
+                    outcome => return outcome,
+                }
+            } else if !may_create {
+                return Err(Errno::NOENT);
+            }
+            let mode = caller.masked(mode)?;
+            let created = self.make_entry(path, right, |_, _| {
+                let spare = self.session.shared_tmp.spare_file(path, flags, mode);
+                spare.map_or_else(|| create(path, flags | NEW, mode), Ok)
+            });
+            match created {
+                // Another thread was quicker. In a shared folder, its file has to be judged anew.
+                Err(Errno::EXIST) if !flags.contains(NEW) => {
+                    if right != Right::Write {
+                        return self.open_existing(path, self.right(path), flags - NEW);
+                    }
+                }
+                outcome => return outcome.map(|file| give(file, flags)),
+            }
+        }
+        Err(Errno::AGAIN)
+    }
+
+    fn open_existing(&self, path: &Path, right: Right, flags: OFlags) -> Result<Reply> {
+        if exact::writes(flags) && right != Right::Device {
+            right.check_change()?;
+        } else if right == Right::Outside && flags.contains(OFlags::DIRECTORY) && path.is_dir() {
+            // Programs that list the folders above their own expect no worse than this.
+            return Err(Errno::ACCESS);
+        }
+        right.check_read()?;
+        let at_path = path.to_owned();
+        let open = move || exact::open(&at_path, flags | AT_ONCE, Mode::empty());
+        let file = match open() {
+            Err(Errno::NXIO) if Object::at(path.into()).is_ok_and(|it| is_fifo(&it)) => {
+                return self.await_reader(flags, open);
+            }
+            opened => opened?,
+        };
+        let stat = rustix::fs::fstat(&file)?;
+        match exact::kind(&stat) {
+            _ if right == Right::Public && stat.st_mode & 0o004 == 0 => Err(Errno::ACCESS),
+            FileType::Fifo => await_writer(file, flags),
+            FileType::CharacterDevice | FileType::BlockDevice
+                if right != Right::Device
+                    && !self.policy().roots().iter().any(|it| it.path == path) =>
+            {
+                Err(Errno::ACCESS)
+            }
+            _ => settle(file, flags),
+        }
+    }
+
+    /// Opens `/dev/stdout` and its like. A file with no name gives no more than it already does.
+    fn reopen(&self, caller: &Caller, link: &Path, flags: OFlags, mode: u64) -> Result<Reply> {
+        let object = Object::behind(link)?;
+        let is_plain = !flags.contains(OFlags::TMPFILE) && !exact::kind(&object.stat).is_dir();
+        if !(is_plain && object.is_held(link, flags)?) {
+            let path = object.path.ok_or(Errno::ACCESS)?;
+            return self.open_path(caller, &path, self.right(&path), flags, mode);
+        }
+        let waits = is_fifo(&object) && object.path.is_some();
+        let again = (flags - NEW - OFlags::NOFOLLOW) | AT_ONCE | OFlags::CLOEXEC;
+        let file = rustix::fs::open(exact::link(&object.handle), again, Mode::empty())?;
+        match waits {
+            true => await_writer(file, flags),
+            false => settle(file, flags),
+        }
+    }
+
+    /// Opening a FIFO to write waits until it has a reader.
+    fn await_reader(
+        &self,
+        flags: OFlags,
+        open: impl Fn() -> Result<OwnedFd> + Send + 'static,
+    ) -> Result<Reply> {
+        if flags.contains(OFlags::NONBLOCK) {
+            return Err(Errno::NXIO);
+        }
+        Ok(Reply::Later(Box::new(move || match open() {
+            Err(Errno::NXIO) => Ok(None),
+            Ok(file) if exact::kind(&rustix::fs::fstat(&file)?) != FileType::Fifo => {
+                Err(Errno::STALE)
+            }
+            opened => settle(opened?, flags).map(Some),
+        })))
+    }
+}
+
+/// Opening a FIFO to read waits until it has had a writer.
+fn await_writer(fifo: OwnedFd, flags: OFlags) -> Result<Reply> {
+    if flags.intersects(OFlags::NONBLOCK | OFlags::ACCMODE) {
+        return settle(fifo, flags);
+    }
+    let sink = rustix::pipe::pipe_with(PipeFlags::CLOEXEC)?;
+    Ok(Reply::Later(Box::new(move || {
+        let (_reader, writer) = &sink;
+        // `tee` takes nothing out, and tells an empty FIFO that has a writer from one that has none.
+        let has_writer = rustix::pipe::tee(&fifo, writer, 1, SpliceFlags::NONBLOCK) != Ok(0);
+        let mut polled = [PollFd::new(&fifo, PollFlags::IN)];
+        if !has_writer && poll(&mut polled, Some(&Timespec::default())) != Ok(1) {
+            return Ok(None);
+        }
+        settle(rustix::io::fcntl_dupfd_cloexec(&fifo, 0)?, flags).map(Some)
+    })))
+}
+
+fn is_fifo(object: &Object) -> bool {
+    exact::kind(&object.stat) == FileType::Fifo
+}
+
+fn create(path: &Path, flags: OFlags, mode: Mode) -> Result<OwnedFd> {
+    let file = exact::open(path, flags, mode)?;
+    entries::undo_host_umask(&file, mode)?;
+    Ok(file)
+}
+
+fn text_file(text: &[u8]) -> Result<OwnedFd> {
+    let file = rustix::fs::memfd_create("generated", MemfdFlags::CLOEXEC)?;
+    rustix::io::pwrite(&file, text, 0)?;
+    Ok(file)
+}
+
+/// Hands over a file that was opened [`AT_ONCE`], with the flags that the caller asked for.
+fn settle(file: OwnedFd, flags: OFlags) -> Result<Reply> {
+    if !flags.contains(OFlags::NONBLOCK) {
+        rustix::fs::fcntl_setfl(&file, flags)?;
+    }
+    Ok(give(file, flags))
+}
+
+fn give(file: OwnedFd, flags: OFlags) -> Reply {
+    let cloexec = flags.contains(OFlags::CLOEXEC);
+    Reply::File { file, cloexec }
+}

@@ -1,0 +1,146 @@
+//! Tells the sandbox's processes from the host's, with no PID namespace to do it.
+//!
+//! These calls name their target in a register, which the caller cannot change, so the kernel may
+//! make them once they are judged.
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use rustix::io::{Errno, Result};
+use rustix::process::Pid;
+
+use super::caller::{Caller, Fields};
+use super::{Broker, Reply};
+use crate::helper::processes::descendants;
+
+// Columns of `/proc/PID/stat`.
+const PARENT: usize = 4;
+const GROUP: usize = 5;
+
+/// What supervision reads of a helper, and `ps` too.
+const HELPER_FILES: [&str; 8] = [
+    "",
+    "children",
+    "cmdline",
+    "comm",
+    "smaps_rollup",
+    "stat",
+    "status",
+    "task",
+];
+
+/// What a process may set about itself.
+const SETTINGS: [&str; 4] = ["comm", "coredump_filter", "mem", "oom_score_adj"];
+
+pub(super) enum InProc<'a> {
+    /// Below this entry of `/proc`, which is empty for `/proc` itself.
+    Global(&'a OsStr),
+    /// In the folder of a process, or of one of its threads.
+    Process { id: i32, below: &'a Path },
+}
+
+pub(super) fn in_proc(path: &Path) -> Option<InProc<'_>> {
+    let number = |name: &OsStr| name.to_str()?.parse::<i32>().ok();
+    let mut parts = path.strip_prefix("/proc").ok()?.iter();
+    let name = parts.next().unwrap_or_default();
+    let Some(id) = number(name) else {
+        return Some(InProc::Global(name));
+    };
+    let mut in_thread = parts.clone();
+    if in_thread.next() == Some(OsStr::new("task")) && in_thread.next().is_some() {
+        parts = in_thread;
+    }
+    let below = parts.as_path();
+    Some(InProc::Process { id, below })
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kin {
+    Supervisor,
+    Warden,
+    Command,
+    Stranger,
+}
+
+impl Broker {
+    /// Orphans fall to a warden or to the supervisor, so nothing ever leaves this tree.
+    fn kin(&self, id: i32) -> Kin {
+        let supervisor = self.supervisor.as_raw_pid();
+        // A parent that exits during the climb breaks the chain, but not the next one.
+        for _ in 0..4 {
+            let (mut process, mut depth) = (id, 0);
+            while process != supervisor && process > 1 {
+                let Ok(parent) = column(process, PARENT) else {
+                    break;
+                };
+                (process, depth) = (parent, depth + 1);
+            }
+            match depth {
+                0 if process == supervisor => return Kin::Supervisor,
+                1 if process == supervisor => return Kin::Warden,
+                _ if process == supervisor => return Kin::Command,
+                _ if depth == 0 || process == 1 => break,
+                _ => {}
+            }
+        }
+        Kin::Stranger
+    }
+
+    pub(super) fn check_process_file(&self, id: i32, below: &Path, write: bool) -> Result<()> {
+        let is_among = |names: &[&str]| names.iter().any(|name| below == Path::new(name));
+        match self.kin(id) {
+            Kin::Stranger => Err(Errno::NOENT),
+            Kin::Command if !write || is_among(&SETTINGS) => Ok(()),
+            _ if !write && is_among(&HELPER_FILES) => Ok(()),
+            _ => Err(Errno::ACCESS),
+        }
+    }
+
+    /// A call that acts on one process or thread.
+    pub(super) fn aim(&self, caller: &Caller, target: i32) -> Result<Reply> {
+        if target == caller.thread.as_raw_pid() {
+            return Ok(Reply::Proceed);
+        }
+        match self.kin(target) {
+            Kin::Command => Ok(Reply::Proceed),
+            Kin::Warden if caller.thread == self.supervisor => Ok(Reply::Proceed),
+            Kin::Warden | Kin::Supervisor => Err(Errno::PERM),
+            Kin::Stranger => Err(Errno::SRCH),
+        }
+    }
+
+    /// As `kill` names its target: a process, a group as its negative, or everything as -1.
+    pub(super) fn signal(&self, caller: &Caller, target: i32) -> Result<Reply> {
+        match target {
+            0.. => self.aim(caller, target),
+            -1 => Err(Errno::PERM),
+            _ if self.is_commands_group(target.wrapping_neg()) => Ok(Reply::Proceed),
+            _ => Err(Errno::SRCH),
+        }
+    }
+
+    /// `setpgid`. A process that had joined a group of the host's could signal it as its own.
+    pub(super) fn join_group(&self, caller: &Caller) -> Result<Reply> {
+        let group = caller.int(1);
+        match self.kin(group) == Kin::Command || self.is_commands_group(group) {
+            true => Ok(Reply::Proceed),
+            false => Err(Errno::PERM),
+        }
+    }
+
+    /// Commands are only ever in groups that commands made.
+    fn is_commands_group(&self, group: i32) -> bool {
+        let is_member = |process: i32| column(process, GROUP) == Ok(group);
+        let members = || {
+            descendants(self.supervisor)
+                .into_iter()
+                .map(Pid::as_raw_pid)
+        };
+        group != self.supervisor.as_raw_pid()
+            && ((is_member(group) && self.kin(group) == Kin::Command) || members().any(is_member))
+    }
+}
+
+fn column(process: i32, column: usize) -> Result<i32> {
+    Fields::read(format!("/proc/{process}/stat"))?.column(column)
+}

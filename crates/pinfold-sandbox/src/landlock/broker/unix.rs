@@ -1,0 +1,138 @@
+//! Unix sockets. Commands reach those that the session bound, and those that were granted.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Mutex;
+
+use rustix::fs::FileType;
+use rustix::io::{Errno, Result};
+use rustix::rand::{GetRandomFlags, getrandom};
+
+use super::caller::{Caller, Named};
+use super::sockets::{Peer, Socket, family};
+use super::{Broker, errno};
+use crate::landlock::exact::{self, Identity};
+use crate::landlock::rules;
+use crate::lock;
+use crate::sys::notify;
+
+/// The room for a name in a `sockaddr_un`.
+const LONGEST_NAME: usize = 108;
+
+pub(super) struct Names {
+    bound: Mutex<HashSet<Identity>>,
+    /// Starts each abstract name, which gives the session a namespace of its own.
+    prefix: String,
+}
+
+impl Names {
+    pub(super) fn new() -> io::Result<Self> {
+        Ok(Self {
+            bound: Mutex::default(),
+            prefix: format!("\0{:012x}/", random()? >> 16),
+        })
+    }
+}
+
+impl Broker {
+    pub(super) fn bind_unix(&self, caller: &Caller, socket: &Socket, address: &[u8]) -> Result<()> {
+        let bind = |name: &[u8]| notify::bind(socket.fd.as_fd(), &sockaddr(name)?).map(drop);
+        let named = match name(address)? {
+            // No name asks for any abstract one.
+            [] => return bind(&self.abstract_name(format!("{:x}", random()?).as_bytes())),
+            [0, name @ ..] => return bind(&self.abstract_name(name)),
+            name => named(name),
+        };
+        let path = self.resolve_entry(caller, &named)?;
+        let made = self.make_entry(&path, self.right(&path), |folder, name| {
+            // A new socket takes its mode from this, less the host's umask.
+            rustix::fs::fchmod(&socket.fd, caller.masked(0o777)?)?;
+            let mut bound = lock(&self.unix.bound);
+            if path.as_os_str().len() < LONGEST_NAME {
+                in_folder(folder, || bind(path.as_os_str().as_bytes()))?;
+            } else {
+                bind(exact::link(folder).join(name).as_os_str().as_bytes())?;
+            }
+            bound.insert(Identity::of(folder, name)?);
+            Ok(())
+        });
+        made.map_err(|errno| match errno {
+            Errno::EXIST => Errno::ADDRINUSE,
+            errno => errno,
+        })
+    }
+
+    pub(super) fn unix_peer(&self, caller: &Caller, address: &[u8]) -> Result<Peer> {
+        let named = match name(address)? {
+            [] => return Err(Errno::INVAL),
+            [0, name @ ..] => return Ok(sockaddr(&self.abstract_name(name))?.into()),
+            name => named(name),
+        };
+        let object = self.find(caller, &named, 0, false)?;
+        let path = object.path.as_deref().ok_or(Errno::CONNREFUSED)?;
+        let granted = &self.session.context.config.host_sockets;
+        if !granted.iter().any(|it| self.policy().resolve(it) == path) {
+            self.right(path).check_read()?;
+            let is_ours = lock(&self.unix.bound).contains(&Identity::of(&object.handle, "")?);
+            if !is_ours || exact::kind(&object.stat) != FileType::Socket {
+                return Err(Errno::CONNREFUSED);
+            }
+        }
+        Ok(Peer {
+            address: sockaddr(exact::link(&object.handle).as_os_str().as_bytes())?,
+            _handle: Some(object.handle),
+        })
+    }
+
+    fn abstract_name(&self, name: &[u8]) -> Vec<u8> {
+        let prefix = self.unix.prefix.as_bytes();
+        // A name that came from `getsockname` has the prefix already.
+        match self.shares_network() || name.starts_with(&prefix[1..]) {
+            true => [b"\0", name].concat(),
+            false => [prefix, name].concat(),
+        }
+    }
+}
+
+/// Runs `bind` where it can make a socket only in `folder`.
+///
+/// Programs hand out the name that `getsockname` gives, so the kernel has to be given the real path.
+/// It follows symlinks in that, and a thread of its own under Landlock makes this safe.
+fn in_folder(folder: BorrowedFd<'_>, bind: impl FnOnce() -> Result<()> + Send) -> Result<()> {
+    let ruleset = rules::for_binding(folder).map_err(errno)?;
+    let confined = || notify::restrict_thread(ruleset.as_fd()).and_then(|()| bind());
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().spawn_scoped(scope, confined);
+        thread.map_err(errno)?.join().unwrap_or(Err(Errno::IO))
+    })
+}
+
+fn name(address: &[u8]) -> Result<&[u8]> {
+    let is_unix = family(address) == Some(libc::AF_UNIX);
+    address.get(2..).filter(|_| is_unix).ok_or(Errno::INVAL)
+}
+
+fn named(name: &[u8]) -> Named {
+    let path = name.split(|&byte| byte == 0).next().unwrap_or_default();
+    Named {
+        folder: libc::AT_FDCWD,
+        path: Path::new(OsStr::from_bytes(path)).to_owned(),
+    }
+}
+
+fn sockaddr(name: &[u8]) -> Result<Vec<u8>> {
+    match name.len() {
+        ..=LONGEST_NAME => Ok([&(libc::AF_UNIX as u16).to_ne_bytes(), name].concat()),
+        _ => Err(Errno::NAMETOOLONG),
+    }
+}
+
+fn random() -> Result<u64> {
+    let mut bytes = [0; 8];
+    getrandom(&mut bytes, GetRandomFlags::empty())?;
+    Ok(u64::from_ne_bytes(bytes))
+}

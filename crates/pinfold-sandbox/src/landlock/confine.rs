@@ -1,0 +1,224 @@
+//! The recipe that turns a fork of the keeper into a sandbox's first process.
+
+use std::os::fd::{AsFd, OwnedFd};
+
+use libc::*;
+use rustix::process::{DumpableBehavior, getpid, set_dumpable_behavior};
+use rustix::thread::{CapabilitySet, CapabilitySets};
+
+use super::{Settings, broker, rules};
+use crate::error::Step;
+use crate::seccomp::{Action, Filter, Test};
+use crate::{Error, ErrorKind, Result, sys};
+
+/// `setxattrat`. This call and later ones may act on a path, and have not been looked at.
+const FIRST_UNKNOWN_CALL: c_long = 463;
+
+/// The bits of a socket's type that are not flags.
+const KIND: u32 = 0xf;
+
+/// Returns the listener on which the broker hears the sandbox's calls, if there is to be one.
+pub(super) fn confine(settings: &Settings) -> Result<Vec<OwnedFd>> {
+    drop_capabilities().step("drop capabilities")?;
+    let ruleset = rules::for_session(settings).step("make the Landlock rules")?;
+    sys::notify::restrict_thread(ruleset.as_fd()).step("apply Landlock")?;
+
+    let mut filter = Filter::new();
+    filter.at_or_above(FIRST_UNKNOWN_CALL, Action::ABSENT);
+    filter.refuse_dangerous_calls(false);
+    refuse_shared_objects(&mut filter);
+    refuse_file_ioctls(&mut filter);
+    guard_processes(&mut filter, settings);
+    guard_sockets(&mut filter, settings);
+    if !settings.has_broker {
+        filter.install(0).step("install the seccomp filter")?;
+        return Ok(Vec::new());
+    }
+    // The broker has to read the helpers' arguments too. Each command is in a Landlock domain
+    // below theirs, which keeps it out of their memory.
+    set_dumpable_behavior(DumpableBehavior::Dumpable).step("let the broker read calls")?;
+    keep_the_broker_informed(&mut filter);
+    broker::route(&mut filter, settings.kernel);
+    // Once the broker has begun a call, a signal must not make the kernel start it again.
+    match filter.install(SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
+    {
+        Err(cause) if matches!(cause.raw_os_error(), Some(EBUSY | EINVAL)) => Err(Error::new(
+            ErrorKind::Unsupported,
+            "a container or an outer sandbox already uses seccomp notification",
+        )),
+        listener => Ok(Vec::from_iter(listener.step("install the seccomp filter")?)),
+    }
+}
+
+/// Of the calling thread. With `no_new_privs`, not even root regains any by starting a program.
+pub(super) fn drop_capabilities() -> rustix::io::Result<()> {
+    let none = CapabilitySet::empty();
+    let sets = CapabilitySets {
+        effective: none,
+        permitted: none,
+        inheritable: none,
+    };
+    rustix::thread::set_capabilities(None, sets)
+}
+
+fn keep_the_broker_informed(filter: &mut Filter) {
+    let listens = Test::has_any(1, SECCOMP_FILTER_FLAG_NEW_LISTENER as u32);
+    let hides = [Test::is(0, PR_SET_DUMPABLE as u32), Test::is(1, 0)];
+    filter
+        // Its flags lie in memory, and the `O_PATH` descriptors that it mostly makes cannot be sent.
+        .always(&[SYS_openat2], Action::ABSENT)
+        // The broker would not be bound by a nested sandbox, which must not seem to work.
+        .always(&[SYS_landlock_create_ruleset], Action::ABSENT)
+        // Once the host has died, a command could otherwise answer its own calls.
+        .when(SYS_seccomp, &[listens], Action::fail(EBUSY))
+        // Agents such as ssh's do this, and could then open nothing. It succeeds and does nothing.
+        .when(SYS_prctl, &hides, Action::fail(0));
+}
+
+/// These belong to the whole machine, and have no path to judge.
+fn refuse_shared_objects(filter: &mut Filter) {
+    let system_v = [
+        [SYS_shmget, SYS_shmat, SYS_shmctl],
+        [SYS_semget, SYS_semop, SYS_semctl],
+        [SYS_semtimedop, SYS_msgget, SYS_msgctl],
+    ];
+    filter
+        .always(system_v.as_flattened(), Action::ABSENT)
+        .always(&[SYS_msgsnd, SYS_msgrcv], Action::ABSENT)
+        .always(&[SYS_mq_open, SYS_mq_unlink], Action::ABSENT)
+        .always(&[SYS_fanotify_init], Action::ABSENT);
+}
+
+/// A file's owner can change its flags, and on Btrfs much more, through a read-only descriptor.
+fn refuse_file_ioctls(filter: &mut Filter) {
+    const FS_IOC_FIEMAP: u32 = 0xc020_660b;
+    const FS_IOC_FSGETXATTR: u32 = 0x801c_581f;
+    let requests = [
+        FICLONE as u32,
+        FICLONERANGE as u32,
+        FS_IOC_GETFLAGS as u32,
+        FS_IOC_FIEMAP,
+        FS_IOC_FSGETXATTR,
+    ];
+    // Terminals, sockets and pidfds.
+    let families = [0x5400, 0x8900, 0xff00].map(|family| Test::masked(1, 0xff00, family));
+    let harmless = families
+        .into_iter()
+        .chain(requests.map(|it| Test::is(1, it)));
+    let unknown: Vec<_> = harmless.map(Test::not).collect();
+    filter.when(SYS_ioctl, &unknown, Action::fail(ENOTTY));
+}
+
+fn guard_processes(filter: &mut Filter, settings: &Settings) {
+    const IOPRIO_WHO_PROCESS: u32 = 1;
+    const F_SETOWN_EX: u32 = 15;
+    const FIOSETOWN: u32 = 0x8901;
+    const SIOCSPGRP: u32 = 0x8902;
+    // Their other forms reach a whole group, or all of the user's processes.
+    #[allow(clippy::unnecessary_cast, reason = "its type depends on the C library")]
+    let one_process = Test::is(0, PRIO_PROCESS as u32);
+    filter
+        .when(SYS_setpriority, &[one_process.not()], Action::REFUSE)
+        .when(
+            SYS_ioprio_set,
+            &[Test::is(0, IOPRIO_WHO_PROCESS).not()],
+            Action::REFUSE,
+        )
+        .when(SYS_kill, &[Test::is(0, u32::MAX)], Action::REFUSE);
+    // The session would end with its supervisor.
+    let supervisor = Test::is(0, getpid().as_raw_pid() as u32);
+    for call in [
+        SYS_kill,
+        SYS_tkill,
+        SYS_tgkill,
+        SYS_rt_sigqueueinfo,
+        SYS_rt_tgsigqueueinfo,
+    ] {
+        filter.when(call, &[supervisor], Action::REFUSE);
+    }
+    if !settings.kernel.scopes() {
+        // These name their target in memory, or by a descriptor that could be swapped.
+        filter
+            .always(&[SYS_pidfd_send_signal], Action::ABSENT)
+            .when(SYS_fcntl, &[Test::is(1, F_SETOWN_EX)], Action::REFUSE)
+            .when(SYS_ioctl, &[Test::is(1, FIOSETOWN)], Action::REFUSE)
+            .when(SYS_ioctl, &[Test::is(1, SIOCSPGRP)], Action::REFUSE);
+    }
+}
+
+/// Leaves only sockets that reach nobody until the broker connects them.
+fn guard_sockets(filter: &mut Filter, settings: &Settings) {
+    let family = |family: i32| Test::is(0, family as u32);
+    let kind = |kind: i32| Test::masked(1, KIND, kind as u32);
+    let protocol = |protocol: i32| Test::is(2, protocol as u32);
+    let unsupported = Action::fail(EPROTONOSUPPORT);
+
+    if settings.sealed || !settings.has_broker {
+        filter.refuse_unix_sockets();
+    } else if !settings.kernel.guards_unix_datagrams() {
+        let datagram = [
+            family(AF_UNIX),
+            kind(SOCK_STREAM).not(),
+            kind(SOCK_SEQPACKET).not(),
+        ];
+        filter.when(SYS_socket, &datagram, unsupported);
+        filter.when(SYS_socketpair, &datagram, unsupported);
+    }
+    // Programs list the machine's addresses with this one. Others reach the host's processes.
+    filter.when(
+        SYS_socket,
+        &[family(AF_NETLINK), protocol(NETLINK_ROUTE).not()],
+        unsupported,
+    );
+    if settings.shares_network {
+        return;
+    }
+    for internet in [AF_INET, AF_INET6].map(family) {
+        if settings.sealed || !settings.has_broker {
+            filter.when(SYS_socket, &[internet], Action::REFUSE);
+            continue;
+        }
+        let mut unusual = vec![internet, kind(SOCK_STREAM).not()];
+        unusual.extend(settings.kernel.guards_udp().then(|| kind(SOCK_DGRAM).not()));
+        filter.when(SYS_socket, &unusual, unsupported);
+        let other = [0, IPPROTO_TCP, IPPROTO_UDP].map(|it| protocol(it).not());
+        filter.when(SYS_socket, &[&[internet], &other[..]].concat(), unsupported);
+    }
+    // Fast Open connects as it sends.
+    for (call, flags) in [(SYS_sendto, 3), (SYS_sendmsg, 2), (SYS_sendmmsg, 3)] {
+        let connects = Test::has_any(flags, MSG_FASTOPEN as u32);
+        filter.when(call, &[connects], Action::fail(EOPNOTSUPP));
+    }
+    // Each of these sends packets somewhere other than where the broker connected the socket.
+    const SO_BINDTOIFINDEX: i32 = 62;
+    let routing: [(i32, &[i32]); 4] = [
+        (SOL_SOCKET, &[SO_BINDTODEVICE, SO_BINDTOIFINDEX]),
+        (SOL_TCP, &[TCP_FASTOPEN_CONNECT]),
+        (
+            SOL_IP,
+            &[
+                IP_OPTIONS,
+                IP_ADD_MEMBERSHIP,
+                IP_ADD_SOURCE_MEMBERSHIP,
+                MCAST_JOIN_GROUP,
+                MCAST_JOIN_SOURCE_GROUP,
+            ],
+        ),
+        (
+            SOL_IPV6,
+            &[
+                IPV6_RTHDR,
+                IPV6_2292PKTOPTIONS,
+                IPV6_ADD_MEMBERSHIP,
+                MCAST_JOIN_GROUP,
+                MCAST_JOIN_SOURCE_GROUP,
+            ],
+        ),
+    ];
+    for (level, options) in routing {
+        for &option in options {
+            let tests = [Test::is(1, level as u32), Test::is(2, option as u32)];
+            filter.when(SYS_setsockopt, &tests, Action::fail(ENOPROTOOPT));
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Reaches a path exactly as it is spelled. With no symlink on the way, the name that was judged
+//! is the thing that is opened, whatever a command has swapped meanwhile.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, Stat, StatxFlags};
+use rustix::io::{Errno, Result};
+use serde::{Deserialize, Serialize};
+
+pub(super) fn open(path: &Path, flags: OFlags, mode: Mode) -> Result<OwnedFd> {
+    let flags = flags | OFlags::CLOEXEC;
+    rustix::fs::openat2(CWD, path, flags, mode, ResolveFlags::NO_SYMLINKS)
+}
+
+pub(super) fn folder(path: &Path) -> Result<OwnedFd> {
+    open(path, OFlags::PATH | OFlags::DIRECTORY, Mode::empty())
+}
+
+/// The folder that holds `path`, and the name in it.
+pub(super) fn entry(path: &Path) -> Result<(OwnedFd, &OsStr)> {
+    let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::BUSY)?;
+    Ok((folder(parent)?, name))
+}
+
+/// Reads a regular file of at most `limit` bytes.
+pub(super) fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let file = File::from(open(
+        path,
+        OFlags::NONBLOCK | OFlags::NOCTTY,
+        Mode::empty(),
+    )?);
+    let mut bytes = Vec::new();
+    if !file.metadata()?.is_file() || file.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+        return Err(Errno::FBIG.into());
+    }
+    Ok(bytes)
+}
+
+/// A path that leads this process to the very file behind `handle`, even if that is a symlink.
+pub(super) fn link(handle: impl AsFd) -> PathBuf {
+    format!("/proc/self/fd/{}", handle.as_fd().as_raw_fd()).into()
+}
+
+pub(super) fn kind(stat: &Stat) -> FileType {
+    FileType::from_raw_mode(stat.st_mode)
+}
+
+pub(super) fn inode(stat: &Stat) -> (u64, u64) {
+    (stat.st_dev, stat.st_ino)
+}
+
+pub(super) fn reads(flags: OFlags) -> bool {
+    flags & OFlags::ACCMODE != OFlags::WRONLY
+}
+
+pub(super) fn writes(flags: OFlags) -> bool {
+    flags.intersects(OFlags::ACCMODE | OFlags::TRUNC)
+}
+
+/// Tells a file from a later one with the same name. Inode numbers alone are soon used again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Identity {
+    device: (u32, u32),
+    inode: u64,
+    born: (i64, u32),
+}
+
+impl Identity {
+    /// Of `name` in `folder`, or of `folder` itself if `name` is empty. No last symlink is followed.
+    pub(super) fn of(folder: impl AsFd, name: impl AsRef<Path>) -> Result<Self> {
+        let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH;
+        let wanted = StatxFlags::INO | StatxFlags::BTIME;
+        let found = rustix::fs::statx(folder, name.as_ref(), flags, wanted)?;
+        Ok(Self {
+            device: (found.stx_dev_major, found.stx_dev_minor),
+            inode: found.stx_ino,
+            born: (found.stx_btime.tv_sec, found.stx_btime.tv_nsec),
+        })
+    }
+
+    pub(super) fn is_at(self, path: &Path) -> bool {
+        Self::of(CWD, path) == Ok(self)
+    }
+}

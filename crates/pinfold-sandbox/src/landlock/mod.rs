@@ -1,0 +1,234 @@
+//! The backend on Landlock and seccomp, for machines that forbid user namespaces.
+//!
+//! Landlock can only allow, and only what exists, so it cannot hide a path inside a root or follow
+//! a grant. Here it allows next to nothing ([`rules`]). A seccomp filter ([`confine`]) sends each
+//! call that opens or changes something to the [`broker`], which asks the live policy and makes the
+//! call itself. With no mounts, [`home`] and [`shared_tmp`] stand in for the private folders.
+
+mod broker;
+mod confine;
+mod exact;
+mod home;
+mod kernel;
+mod rules;
+mod session;
+mod shared_tmp;
+mod spellings;
+mod unbrokered;
+mod variables;
+
+use std::ffi::OsString;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use pinfold_policy::{Access, PathPolicy, Rule};
+use rustix::process::Pid;
+use serde::{Deserialize, Serialize};
+
+use self::exact::Identity;
+use self::kernel::Kernel;
+use self::session::Session;
+use self::shared_tmp::Claims;
+use crate::backend::{self, Context, Driver, Synced};
+use crate::error::Step;
+use crate::helper::keeper::Call;
+use crate::{Error, ErrorKind, Network, Promise, Result, sys};
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Request {
+    /// Start a supervisor on the socket that comes with this. The reply is its process id, with
+    /// the listener for its broker.
+    Start(Settings),
+    /// Remove this entry of a shared folder at the end. The reply is `()`.
+    Claim(OsString, Identity),
+}
+
+/// What is fixed for the life of a supervisor.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Settings {
+    kernel: Kernel,
+    sealed: bool,
+    shares_network: bool,
+    has_broker: bool,
+}
+
+/// The keeper's half. Dropping it removes what commands left in the shared folders.
+#[derive(Default)]
+pub(crate) struct Served(Claims);
+
+impl Served {
+    pub(crate) fn serve(&mut self, request: Request, mut call: Call<'_>) {
+        match request {
+            Request::Start(settings) => {
+                let mut supervisor = None;
+                let fork = || sys::fork().inspect(|forked| supervisor = *forked);
+                let started = call.start_supervisor(fork, || confine::confine(&settings));
+                call.reply(started.map(|listener| (Pid::as_raw(supervisor), listener)));
+            }
+            Request::Claim(path, identity) => {
+                self.0.add(path.into(), identity);
+                call.reply(Ok(((), Vec::new())));
+            }
+        }
+    }
+}
+
+/// The host's half.
+pub(crate) struct Landlock {
+    session: Arc<Session>,
+    has_broker: bool,
+    /// The generation of the policy that was last applied, and what its roots gave.
+    generation: Option<u64>,
+    given: Vec<(PathBuf, Access)>,
+}
+
+impl Landlock {
+    pub(crate) fn new(context: Context) -> Result<Self> {
+        let kernel = Kernel::probe(context.config.most_landlock_abi)?;
+        if context.config.allow_user_namespaces {
+            let notice = "The landlock backend cannot let commands make user namespaces.";
+            context.notices.push(notice);
+        }
+        let policy = context.paths.current();
+        let mut backend = Self {
+            session: Arc::new(Session::new(context, kernel, &policy)?),
+            has_broker: true,
+            generation: None,
+            given: Vec::new(),
+        };
+        if let Some(obstacle) = kernel.obstacle() {
+            backend.do_without_broker(obstacle)?;
+        }
+        Ok(backend)
+    }
+
+    fn do_without_broker(&mut self, obstacle: &str) -> Result<()> {
+        let config = &self.session.context.config;
+        let lost = unbrokered::losses(config, self.session.kernel.abi);
+        let cause = format_args!("the landlock backend has no broker, because {obstacle}");
+        Promise::give_up(&lost, &config.accept_loss, cause)?;
+        self.has_broker = false;
+        Ok(())
+    }
+
+    fn settings(&self, sealed: bool) -> Settings {
+        let network = &self.session.context.config.network;
+        Settings {
+            kernel: self.session.kernel,
+            sealed,
+            shares_network: matches!(network, Network::Unrestricted) && !sealed,
+            has_broker: self.has_broker,
+        }
+    }
+
+    fn tell(&self, notices: Vec<String>) {
+        for notice in notices {
+            self.session.context.notices.push(notice);
+        }
+    }
+}
+
+impl Driver for Landlock {
+    fn start(&mut self, policy: &PathPolicy, sealed: bool, socket: OwnedFd) -> Result<()> {
+        let ask = |settings| {
+            let request = backend::Request::Landlock(Request::Start(settings));
+            (self.session.context.keeper).ask::<i32>(request, &[socket.as_fd()])
+        };
+        let (supervisor, mut listener) = match ask(self.settings(sealed)) {
+            Err(error) if error.kind() == ErrorKind::Unsupported && self.has_broker => {
+                self.do_without_broker(&error.to_string())?;
+                return self.start(policy, sealed, socket);
+            }
+            started => started?,
+        };
+        if let (Some(supervisor), Some(listener)) = (Pid::from_raw(supervisor), listener.pop()) {
+            broker::start(Arc::clone(&self.session), listener, supervisor, sealed)
+                .step("start the broker")?;
+        }
+        match self.sync(policy)? {
+            Synced::Applied => Ok(()),
+            Synced::Withdrawn => Err(Error::unavailable(
+                "access to a path was withdrawn as the command started",
+            )),
+        }
+    }
+
+    /// The broker reads the live policy, so there is little to apply.
+    fn sync(&mut self, policy: &PathPolicy) -> Result<Synced> {
+        let Session {
+            git, home, context, ..
+        } = &*self.session;
+        git.prepare(policy).step("prepare for git")?;
+        if self.generation.replace(policy.generation()) == Some(policy.generation()) {
+            return Ok(Synced::Applied);
+        }
+        let access = |path: &Path| policy.judge_for_commands(path).access;
+        // A process keeps what it has opened, so a root cannot be taken back from a running one.
+        let has_shrunk = |(path, had): &(PathBuf, Access)| {
+            let has = access(path);
+            (had.can_read() && !has.can_read()) || (had.can_write() && !has.can_write())
+        };
+        if self.given.iter().any(has_shrunk) {
+            return Ok(Synced::Withdrawn);
+        }
+        let roots = policy.roots().iter();
+        let given = roots
+            .map(|root| (root.path.clone(), access(&root.path)))
+            .collect();
+        if self.given != given {
+            let moved = variables::moved(&context.config.env, policy).map(|(_, folder)| folder);
+            home.furnish(policy, &moved.collect::<Vec<_>>());
+            self.given = given;
+        }
+        Ok(Synced::Applied)
+    }
+
+    fn settle(&mut self, policy: &PathPolicy) {
+        self.tell(self.session.git.settle(policy));
+    }
+
+    fn restriction(&self, policy: &PathPolicy, sealed: bool) -> Result<Option<OwnedFd>> {
+        let ruleset = if self.has_broker {
+            let mut private = self.session.shared_tmp.holdings();
+            private.push(self.session.home.path().to_owned());
+            rules::for_command(policy, &private)
+        } else {
+            unbrokered::rules(&self.session, policy, &self.settings(sealed))
+        };
+        ruleset.map(Some).step("make the command's Landlock rules")
+    }
+
+    fn variables(&self, policy: &PathPolicy) -> Vec<(OsString, OsString)> {
+        let session = &self.session;
+        let env = &session.context.config.env;
+        let mut variables = session.git.variables();
+        // Root's `tar` restores owners, and fails where it cannot.
+        variables.extend(
+            session
+                .is_root
+                .then(|| ("TAR_OPTIONS".into(), "--no-same-owner".into())),
+        );
+        variables.retain(|(name, _)| env.iter().all(|(set, _)| set != name));
+        variables.extend(variables::for_home(env, policy, &session.home));
+        variables.extend(
+            session
+                .host_cargo_home()
+                .map(|it| ("CARGO_HOME".into(), it.into())),
+        );
+        variables
+    }
+
+    fn view(&mut self, path: &Path) -> Option<(PathBuf, OwnedFd)> {
+        let (home, policy) = (&self.session.home, self.session.context.paths.current());
+        let decision = policy.judge_for_commands(path);
+        // The file tools follow the links in the private home, and so come back with the host's path.
+        let top = match decision.rule {
+            _ if home.holds(path) => home.path().to_owned(),
+            Rule::Cache => decision.origin,
+            Rule::NoRoot => return self.session.shared_tmp.view(path),
+            _ => return None,
+        };
+        exact::folder(&top).ok().map(|folder| (top, folder))
+    }
+}

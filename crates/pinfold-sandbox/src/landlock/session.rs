@@ -1,0 +1,104 @@
+//! What one sandbox's driver and brokers share.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use pinfold_policy::PathPolicy;
+
+use super::home::Home;
+use super::shared_tmp::SharedTmp;
+use super::spellings::Spellings;
+use super::{Kernel, variables};
+use crate::backend::Context;
+use crate::error::Step;
+use crate::git::Git;
+use crate::{Network, Result};
+
+const HOSTS: &str = "/etc/hosts";
+const RESOLVER: &str = "/etc/resolv.conf";
+
+pub(super) struct Session {
+    pub(super) context: Context,
+    pub(super) kernel: Kernel,
+    pub(super) is_root: bool,
+    pub(super) git: Git,
+    pub(super) home: Home,
+    pub(super) shared_tmp: SharedTmp,
+    pub(super) spellings: Spellings,
+    /// The gateway's files: where each resolves, and the gateway's name for it.
+    generated: Vec<(PathBuf, PathBuf)>,
+    /// With the host's network, its resolver's settings, which often lie in `/run`.
+    resolver: Option<PathBuf>,
+    /// The host's cargo home, and whether commands are still sent to it.
+    cargo_home: Option<(PathBuf, AtomicBool)>,
+}
+
+impl Session {
+    pub(super) fn new(context: Context, kernel: Kernel, policy: &PathPolicy) -> Result<Self> {
+        let annex = context.keeper.annex()?;
+        let config = &context.config;
+        let files = config
+            .network
+            .gateway()
+            .into_iter()
+            .flat_map(|it| it.files());
+        let cargo_home = variables::host_cargo_home(policy)
+            .filter(|_| variables::has_cargo_build(&config.env, policy));
+        Ok(Self {
+            kernel,
+            is_root: rustix::process::geteuid().is_root(),
+            git: Git::new(&annex).step("prepare for git")?,
+            home: Home::new(&annex, policy).step("create the private home folder")?,
+            shared_tmp: SharedTmp::new(&context.keeper, &annex),
+            spellings: Spellings::default(),
+            generated: files
+                .map(|(path, _)| (policy.resolve(&path), path))
+                .collect(),
+            resolver: matches!(config.network, Network::Unrestricted)
+                .then(|| policy.resolve(RESOLVER)),
+            cargo_home: cargo_home.map(|home| (home, AtomicBool::new(true))),
+            context,
+        })
+    }
+
+    /// Whether commands read `path` though the policy does not name it.
+    pub(super) fn also_reads(&self, path: &Path) -> bool {
+        path.starts_with(self.git.shared()) || self.resolver.as_deref() == Some(path)
+    }
+
+    /// What the gateway shows at `path`. It is asked each time, as a grant adds to the hosts file.
+    pub(super) fn generated_text(&self, path: &Path, sealed: bool) -> Option<Vec<u8>> {
+        let mut known = self.generated.iter().filter(|_| !sealed);
+        let (_, name) = known.find(|(resolved, name)| path == resolved || path == name)?;
+        let mut files = self.context.config.network.gateway()?.files().into_iter();
+        let (_, mut text) = files.find(|(path, _)| path == name)?;
+        if name == RESOLVER {
+            // Only TCP is handed to the gateway.
+            text.extend(b"\noptions use-vc\n");
+        } else if name == HOSTS {
+            let machine = rustix::system::uname();
+            text.extend([b"\n127.0.0.1 ", machine.nodename().to_bytes(), b"\n"].concat());
+        }
+        Some(text)
+    }
+
+    pub(super) fn host_cargo_home(&self) -> Option<&Path> {
+        let (home, is_used) = self.cargo_home.as_ref()?;
+        is_used.load(Ordering::Relaxed).then_some(home)
+    }
+
+    /// Gives cargo the private copy of its cache once it needs to add to it.
+    pub(super) fn note_refused_creation(&self, path: &Path) {
+        let downloads = ["git/checkouts", "git/db", "registry/cache", "registry/src"];
+        if let Some((home, is_used)) = &self.cargo_home
+            && downloads.iter().any(|it| path.starts_with(home.join(it)))
+            && is_used.swap(false, Ordering::Relaxed)
+        {
+            self.context.notices.push(
+                "Cargo was given the host's cache read-only, to keep the build warm, and it lacks a \
+                 package. Later commands get a private copy: run this one again. For a single \
+                 `pinfold exec`, run `cargo fetch` on the host first.",
+            );
+        }
+    }
+}

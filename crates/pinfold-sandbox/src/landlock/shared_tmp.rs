@@ -1,0 +1,205 @@
+//! What stands in for a private `/tmp` and `/dev/shm`: the host's, in which a session can use
+//! only the names that it created. They are removed when it ends.
+
+use std::collections::{HashMap, VecDeque};
+use std::fs;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, Weak};
+
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, RenameFlags, Timespec, Timestamps};
+use rustix::io::{Errno, Result};
+
+use super::Request;
+use super::exact::{self, Identity};
+use crate::helper::folder;
+use crate::keeper::Keeper;
+use crate::{backend, lock};
+
+const SHARED: [&str; 2] = ["/tmp", "/dev/shm"];
+
+const SPARE_FILES: usize = 6;
+const SPARE_FOLDERS: usize = 3;
+
+pub(super) fn is_shared(folder: &Path) -> bool {
+    SHARED.iter().any(|shared| folder == Path::new(shared))
+}
+
+/// The entry of a shared folder that `path` is, or lies in.
+fn top(path: &Path) -> Option<&Path> {
+    let mut above = path.ancestors();
+    above.find(|above| above.parent().is_some_and(is_shared))
+}
+
+pub(super) enum Standing {
+    Ours,
+    Vacant,
+    Foreign,
+}
+
+/// Entries of the shared folders, which are removed when this is dropped.
+#[derive(Default)]
+pub(crate) struct Claims(HashMap<PathBuf, Identity>);
+
+impl Claims {
+    pub(super) fn add(&mut self, path: PathBuf, identity: Identity) {
+        // Forgets what has been removed, just often enough that the table need not grow.
+        if self.0.len() == self.0.capacity() {
+            self.0.retain(|path, identity| identity.is_at(path));
+        }
+        self.0.insert(path, identity);
+    }
+}
+
+impl Drop for Claims {
+    fn drop(&mut self) {
+        for (path, identity) in &self.0 {
+            if identity.is_at(path) && fs::remove_file(path).is_err() {
+                folder::remove(path);
+            }
+        }
+    }
+}
+
+pub(super) struct SharedTmp {
+    claims: Mutex<Claims>,
+    /// It has a copy of the claims, in case the host is killed.
+    keeper: Weak<Keeper>,
+    spares: Mutex<Spares>,
+}
+
+/// Empty files and folders that become the next new entries of `/tmp`.
+///
+/// A Landlock rule is tied to a file that exists. These have theirs before the command starts, so
+/// it can run what it builds in `/tmp`, though it cannot run what else is there.
+struct Spares {
+    store: PathBuf,
+    made: u64,
+    files: VecDeque<PathBuf>,
+    folders: VecDeque<PathBuf>,
+}
+
+impl SharedTmp {
+    /// `store` is out of commands' reach.
+    pub(super) fn new(keeper: &Arc<Keeper>, store: &Path) -> Self {
+        Self {
+            claims: Mutex::default(),
+            keeper: Arc::downgrade(keeper),
+            spares: Mutex::new(Spares {
+                store: store.to_owned(),
+                made: 0,
+                files: VecDeque::new(),
+                folders: VecDeque::new(),
+            }),
+        }
+    }
+
+    pub(super) fn standing(&self, path: &Path) -> Standing {
+        let Some(top) = top(path) else {
+            return Standing::Foreign;
+        };
+        let claims = lock(&self.claims);
+        match Identity::of(CWD, top) {
+            Ok(found) if claims.0.get(top) == Some(&found) => Standing::Ours,
+            Err(Errno::NOENT) if top == path => Standing::Vacant,
+            _ => Standing::Foreign,
+        }
+    }
+
+    /// Runs `create`, which puts something of the session's at `path`.
+    pub(super) fn claim<T>(&self, path: &Path, create: impl FnOnce() -> Result<T>) -> Result<T> {
+        let mut claims = lock(&self.claims);
+        let created = create()?;
+        let identity = Identity::of(CWD, path)?;
+        claims.add(path.to_owned(), identity);
+        drop(claims);
+        if let Some(keeper) = self.keeper.upgrade() {
+            let request = Request::Claim(path.into(), identity);
+            // If the keeper has gone, the host's copy does the removing.
+            let _ = keeper.ask::<()>(backend::Request::Landlock(request), &[]);
+        }
+        Ok(created)
+    }
+
+    /// All that is the session's, or is about to be.
+    pub(super) fn holdings(&self) -> Vec<PathBuf> {
+        let mut claims = lock(&self.claims);
+        claims.0.retain(|path, identity| identity.is_at(path));
+        let mut spares = lock(&self.spares);
+        spares.restock();
+        let spares = spares.files.iter().chain(&spares.folders);
+        claims.0.keys().chain(spares).cloned().collect()
+    }
+
+    /// Creates the file `path` from a spare, if it is directly in `/tmp` and one is left.
+    pub(super) fn spare_file(&self, path: &Path, flags: OFlags, mode: Mode) -> Option<OwnedFd> {
+        let flags = flags - OFlags::CREATE - OFlags::EXCL;
+        take(&mut lock(&self.spares).files, path, flags, mode)
+    }
+
+    /// Likewise for a folder. Says whether it did.
+    pub(super) fn spare_folder(&self, path: &Path, mode: Mode) -> bool {
+        take(
+            &mut lock(&self.spares).folders,
+            path,
+            OFlags::DIRECTORY,
+            mode,
+        )
+        .is_some()
+    }
+
+    /// A folder in which the file tools find `path`, and nothing that is not the session's.
+    pub(super) fn view(&self, path: &Path) -> Option<(PathBuf, OwnedFd)> {
+        let top = top(path).filter(|_| matches!(self.standing(path), Standing::Ours))?;
+        if let Ok(folder) = exact::folder(top) {
+            return Some((top.to_owned(), folder));
+        }
+        // A lone file is shown by a second name, since a symlink in `/tmp` would lead to the rest.
+        let window = lock(&self.spares).store.join("window");
+        folder::remove(&window);
+        fs::create_dir(&window).ok()?;
+        let name = window.join(top.file_name()?);
+        rustix::fs::linkat(CWD, top, CWD, name, AtFlags::empty()).ok()?;
+        Some((top.parent()?.to_owned(), exact::folder(&window).ok()?))
+    }
+}
+
+impl Spares {
+    fn restock(&mut self) {
+        let mut fill = |stock: &mut VecDeque<_>, wanted, make: fn(&Path) -> Result<()>| {
+            for _ in stock.len()..wanted {
+                self.made += 1;
+                let path = self.store.join(format!("spare-{}", self.made));
+                stock.extend(make(&path).map(|()| path));
+            }
+        };
+        fill(&mut self.files, SPARE_FILES, |path| {
+            rustix::fs::mknodat(CWD, path, rustix::fs::FileType::RegularFile, Mode::RWXU, 0)
+        });
+        fill(&mut self.folders, SPARE_FOLDERS, |path| {
+            rustix::fs::mkdir(path, Mode::RWXU)
+        });
+    }
+}
+
+/// The oldest goes first, as the most commands have a rule for it.
+fn take(stock: &mut VecDeque<PathBuf>, path: &Path, flags: OFlags, mode: Mode) -> Option<OwnedFd> {
+    let is_wanted = path.parent() == Some(Path::new("/tmp"));
+    let spare = stock.front().filter(|_| is_wanted)?;
+    let opened = exact::open(spare, flags | OFlags::NONBLOCK, Mode::empty()).ok()?;
+    rustix::fs::renameat_with(CWD, spare, CWD, path, RenameFlags::NOREPLACE).ok()?;
+    stock.pop_front();
+    let now = Timespec {
+        tv_sec: 0,
+        tv_nsec: rustix::fs::UTIME_NOW,
+    };
+    let times = Timestamps {
+        last_access: now,
+        last_modification: now,
+    };
+    // It is the session's own, and is in place, so nothing here can fail or be taken back.
+    let _ = rustix::fs::futimens(&opened, &times);
+    let _ = rustix::fs::fchmod(&opened, mode);
+    let _ = rustix::fs::fcntl_setfl(&opened, flags);
+    Some(opened)
+}
