@@ -94,7 +94,11 @@ impl Masks {
 
 impl Applied {
     fn holds(&self, path: &Path) -> bool {
-        Found::at(path).is_ok_and(|found| found.is_mount_root && found.is_same_file(&self.shown))
+        match Found::at(path) {
+            Ok(found) => found.is_mount_root && found.is_same_file(&self.shown),
+            // A command can lock a folder against the keeper, but not take a mask off.
+            Err(error) => error.kind() == io::ErrorKind::PermissionDenied,
+        }
     }
 
     fn take_off(self) {
@@ -108,9 +112,9 @@ fn mount(mask: &Mask) -> io::Result<Option<(Tree, Found)>> {
     loop {
         let target = match locate(&mask.path) {
             Ok(target) => target,
-            // A folder that the keeper cannot enter, commands can neither enter nor unlock.
-            Err(error) if is_absent(&error) || error.kind() == io::ErrorKind::PermissionDenied => {
-                return Ok(None);
+            Err(error) if is_absent(&error) => return Ok(None),
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                return freeze(&mask.path).map(Some);
             }
             Err(error) => return Err(error),
         };
@@ -128,6 +132,16 @@ fn mount(mask: &Mask) -> io::Result<Option<(Tree, Found)>> {
             Err(error) => return Err(error),
         }
     }
+}
+
+/// Makes the locked folder above `path` read-only, or a command could unlock it.
+fn freeze(path: &Path) -> io::Result<(Tree, Found)> {
+    let locked = path
+        .ancestors()
+        .find_map(|above| locate(above).ok())
+        .ok_or(io::ErrorKind::PermissionDenied)?;
+    let tree = Tree::copy(&locked)?.peer(READ_ONLY)?.attach(&locked)?;
+    Found::of(&tree).map(|shown| (tree, shown))
 }
 
 fn stand_in(path: &Path, is_dir: bool) -> io::Result<Tree> {

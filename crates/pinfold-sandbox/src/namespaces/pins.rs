@@ -31,8 +31,10 @@ impl Pins {
         let mut stale = Vec::new();
         for name in wanted {
             let path = Path::new(name);
-            let holds =
-                |pin: &Pin| Found::at(path).is_ok_and(|found| found.is_same_file(&pin.pinned));
+            let holds = |pin: &Pin| match Found::at(path) {
+                Ok(found) => found.is_same_file(&pin.pinned),
+                Err(error) => error.kind() == io::ErrorKind::PermissionDenied,
+            };
             if self.placed.get(name).is_some_and(holds) || path.parent().is_none() {
                 continue;
             }

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{PermissionsExt, symlink};
 
 use pinfold_testkit::{CANARY, write};
 
@@ -19,6 +19,7 @@ conformance![
     a_hidden_path_cannot_be_read_or_changed,
     a_read_only_path_cannot_be_changed,
     what_leads_to_a_protected_path_cannot_be_renamed,
+    locking_a_folder_does_not_shake_off_the_masks_inside,
     files_still_move_around_a_protected_path,
     an_absent_protected_path_creates_nothing,
     oddly_named_paths_are_protected,
@@ -150,6 +151,32 @@ fn what_leads_to_a_protected_path_cannot_be_renamed(mut rig: Rig) {
             r#"import os; os.rename("{path}", "moved-{}")"#,
             path.len()
         )));
+    }
+}
+
+fn locking_a_folder_does_not_shake_off_the_masks_inside(mut rig: Rig) {
+    rig.options
+        .hidden
+        .push(entry(rig.world.write("named/secret", CANARY)));
+    rig.world.write("matched/secret.pem", CANARY);
+    rig.world.write(".pinfoldignore", "*.pem");
+    let modes = ["000", "100", "600"];
+    for (folder, mode) in modes
+        .into_iter()
+        .flat_map(|mode| [("named", mode), ("matched", mode)])
+    {
+        let act = format!("chmod 755 {folder}; cat {folder}/secret*");
+        let session = rig.open();
+        session.ok(&format!("chmod {mode} {folder}; touch new"));
+        session.refuses(&act);
+        session.run(&format!("chmod {mode} {folder}"));
+        drop(session);
+        rig.open().refuses(&act);
+        fs::set_permissions(
+            rig.world.workspace.join(folder),
+            PermissionsExt::from_mode(0o755),
+        )
+        .expect("a mode");
     }
 }
 
