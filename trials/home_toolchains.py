@@ -49,10 +49,10 @@ PROJECTS = (
         " passed",
     ),
     Project(
-        "Python, uv: iniconfig 2.0.0",
+        "Python, uv: idna 3.10",
         """python -m pip install -q --user uv
-           python -m pip download -q --no-deps --no-binary iniconfig iniconfig==2.0.0
-           tar xf iniconfig-2.0.0.tar.gz; mv iniconfig-2.0.0 project; cp -r project warm; cd warm
+           python -m pip download -q --no-deps --no-binary idna idna==3.10
+           tar xf idna-3.10.tar.gz; mv idna-3.10 project; cp -r project warm; cd warm
            uv venv -q; uv pip install -q . pytest==8.3.4""",
         "uv venv --offline; uv pip install --offline . pytest==8.3.4; .venv/bin/pytest -q",
         " passed",
@@ -111,7 +111,7 @@ def install_toolchains(home: Path) -> dict[str, str]:
         "PATH": ":".join([*(str(home / folder) for folder in own), "/usr/bin", "/bin"]),
         # The copied interpreter was linked to find its library where the original lies.
         "LD_LIBRARY_PATH": str(own_python / "lib"),
-        "UV_NATIVE_TLS": "1",
+        "UV_SYSTEM_CERTS": "1",
     }
 
 
@@ -146,7 +146,8 @@ def main(binary: Path, top: Path) -> None:
         caches = f"find {CACHES} -printf '%p %s %T@\\n' 2>/dev/null | sort"
         before = run(caches, home)
         folder = home / f"work/{number}/project"
-        printed = run(f"test ! -e ~/notes; {project.work}", folder, pinfold, "exec", "--")
+        run("test ! -e ~/notes", folder, pinfold, "exec", "--")
+        printed = run(project.work, folder, pinfold, "exec", "--")
         proofs = [line for line in printed.splitlines() if project.proof in line]
         if not proofs or "pinfold:" in printed:
             sys.exit(f"FAILED {project.name}: no test ran, or there was a notice\n{printed}")

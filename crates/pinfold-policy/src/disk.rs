@@ -1,6 +1,6 @@
 //! Looks at the file system and remembers what it saw, so that a change can be noticed.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
@@ -10,8 +10,13 @@ use std::time::{Duration, SystemTime};
 
 use rustix::fs::{Mode, OFlags};
 
-/// The kernel's own limit.
+/// The kernel's own limits.
 const MOST_LINKS: usize = 40;
+const LONGEST_PATH: usize = if cfg!(target_os = "macos") {
+    1024
+} else {
+    4096
+};
 
 /// Resolves an absolute path through symlinks, dangling ones too, as far as it exists.
 pub fn resolve(path: &Path) -> PathBuf {
@@ -38,8 +43,9 @@ pub(crate) struct Node {
 }
 
 impl Entry {
-    fn of(path: &Path) -> Self {
-        match path.symlink_metadata() {
+    fn of(path: &Path) -> (Self, Stamp) {
+        let found = path.symlink_metadata();
+        let entry = match &found {
             Ok(found) if found.is_symlink() => path.read_link().map_or(Self::Missing, Self::Link),
             Ok(found) => Self::Node(Node {
                 is_dir: found.is_dir(),
@@ -47,8 +53,11 @@ impl Entry {
                 born: found.created().ok(),
             }),
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Self::Unreachable,
+            // Too deep to be named from the top, but not for a command that goes step by step.
+            Err(_) if path.as_os_str().len() >= LONGEST_PATH => Self::Unreachable,
             Err(_) => Self::Missing,
-        }
+        };
+        (entry, Stamp::new(found.ok()))
     }
 }
 
@@ -63,7 +72,11 @@ pub(crate) struct Stamp {
 impl Stamp {
     /// Take it before reading what it stands for.
     pub(crate) fn of(path: &Path) -> Self {
-        let seen = Self::look(path);
+        Self::new(path.symlink_metadata().ok())
+    }
+
+    fn new(found: Option<Metadata>) -> Self {
+        let seen = found.map(|found| (found.ino(), found.size(), change_time(&found)));
         let racy = seen.is_some_and(|(.., changed)| {
             let since_epoch = changed.duration_since(SystemTime::UNIX_EPOCH);
             let whole_seconds = since_epoch.is_ok_and(|time| time.subsec_nanos() == 0);
@@ -74,12 +87,11 @@ impl Stamp {
     }
 
     pub(crate) fn is_stale(&self, path: &Path) -> bool {
-        self.racy || self.seen != Self::look(path)
+        self.racy || self.seen != Self::of(path).seen
     }
 
-    fn look(path: &Path) -> Option<(u64, u64, SystemTime)> {
-        let found = path.symlink_metadata().ok()?;
-        Some((found.ino(), found.size(), change_time(&found)))
+    pub(crate) fn is_same_file(&self, other: &Self) -> bool {
+        self.seen.map(|(inode, ..)| inode) == other.seen.map(|(inode, ..)| inode)
     }
 }
 
@@ -119,17 +131,17 @@ impl Resolved {
 /// A memory of every name that was looked up, and every file and folder that was read.
 #[derive(Debug, Default)]
 pub(crate) struct Disk {
-    entries: HashMap<OsString, Entry>,
+    entries: HashMap<OsString, (Entry, Stamp)>,
     contents: HashMap<PathBuf, Stamp>,
 }
 
 impl Disk {
     pub(crate) fn entry(&mut self, path: &Path) -> Entry {
-        if let Some(known) = self.entries.get(path.as_os_str()) {
+        if let Some(known) = self.known(path) {
             return known.clone();
         }
-        let entry = Entry::of(path);
-        self.entries.insert(path.into(), entry.clone());
+        let (entry, stamp) = Entry::of(path);
+        self.entries.insert(path.into(), (entry.clone(), stamp));
         entry
     }
 
@@ -144,7 +156,7 @@ impl Disk {
     }
 
     fn known(&self, path: &Path) -> Option<&Entry> {
-        self.entries.get(path.as_os_str())
+        self.entries.get(path.as_os_str()).map(|(entry, _)| entry)
     }
 
     /// `missing` counts the components at the end of `at` that do not exist.
@@ -176,6 +188,14 @@ impl Disk {
                 }
                 Entry::Missing | Entry::Link(_) => *missing = 1,
             }
+        }
+    }
+
+    /// Where the last name of `path` lies, whether or not it is a symlink.
+    pub(crate) fn locate(&mut self, path: &Path) -> PathBuf {
+        match path.parent().zip(path.file_name()) {
+            Some((folder, name)) => self.resolve(folder).path.join(name),
+            None => self.resolve(path).path,
         }
     }
 
@@ -219,24 +239,37 @@ impl Disk {
 
     /// A path that is visibly not as it was seen.
     pub(crate) fn changed_path(&self) -> Option<PathBuf> {
-        let contents = self.contents.iter();
-        let rewritten = contents.filter(|(path, stamp)| stamp.seen != Stamp::look(path));
-        let rebound = self
-            .entries
-            .keys()
-            .map(Path::new)
-            .filter(|path| self.is_rebound(path));
-        rewritten
-            .map(|(path, _)| &**path)
-            .chain(rebound)
-            .next()
+        // Most names are absent, and are still absent if their folder has not changed.
+        let mut unchanged = HashSet::new();
+        let mut absent = Vec::new();
+        for (path, (entry, stamp)) in &self.entries {
+            let path = Path::new(path);
+            if *entry == Entry::Missing {
+                absent.push(path);
+                continue;
+            }
+            let (now, latest) = Entry::of(path);
+            let is_rewritten = |content: &Stamp| content.seen != latest.seen;
+            if now != *entry || self.contents.get(path).is_some_and(is_rewritten) {
+                return Some(path.to_owned());
+            } else if !stamp.racy && stamp.seen == latest.seen {
+                unchanged.insert(path.as_os_str());
+            }
+        }
+        absent.retain(|path| {
+            path.parent()
+                .is_none_or(|folder| !unchanged.contains(folder.as_os_str()))
+        });
+        absent
+            .into_iter()
+            .find(|path| self.is_rebound(path))
             .map(Path::to_owned)
     }
 
     /// Whether `path` was seen, and is now bound to something else.
     pub(crate) fn is_rebound(&self, path: &Path) -> bool {
         self.known(path)
-            .is_some_and(|entry| Entry::of(path) != *entry)
+            .is_some_and(|entry| Entry::of(path).0 != *entry)
     }
 
     /// Whether a change to `path` could change what was seen.
@@ -248,7 +281,7 @@ impl Disk {
     /// The folders and files in which such a change would show, with repeats.
     pub(crate) fn places(&self) -> impl Iterator<Item = &Path> {
         let reachable = self.entries.iter();
-        let reachable = reachable.filter(|(_, entry)| **entry != Entry::Unreachable);
+        let reachable = reachable.filter(|(_, (entry, _))| *entry != Entry::Unreachable);
         let parents = reachable.filter_map(|(path, _)| Path::new(path).parent());
         parents.chain(self.contents.keys().map(PathBuf::as_path))
     }

@@ -44,7 +44,7 @@ pub use command::Command;
 pub use config::{Backend, Config, Limits, Network};
 pub use error::{Error, ErrorKind, Result};
 pub use executor::Executor;
-pub use explain::{Refusal, refusals};
+pub use explain::{Refusal, refusals, refusals_despite_success};
 pub use gateway::{Gateway, Guard, Loopback, SocketKind};
 pub use head_start::HeadStart;
 pub use promise::Promise;

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use pinfold_files::{CommandView, ErrorCode, Files, ToolError};
 use pinfold_gate::{Decision, Destination, Gate, GateConfig, HostSockets};
 use pinfold_policy::{EnvFilter, EnvRule, PathOptions, Paths, Secrets, Source, Variables};
-use pinfold_sandbox::{Backend, Config, Executor, Network, refusals};
+use pinfold_sandbox::{Backend, Config, Executor, Network, refusals, refusals_despite_success};
 
 use crate::approval::Approver;
 use crate::event::Observer;
@@ -156,9 +156,7 @@ impl Enclosure {
 
     /// What the user has to know whatever a command did, each thing once.
     pub fn take_notices(&self) -> Vec<String> {
-        // This finds what the last command planted. A failure stops the next call, which says why.
-        let _ = self.paths().refresh();
-        let notices = [self.executor().take_notices(), self.paths().take_notices()].concat();
+        let notices = self.executor().take_notices();
         for notice in &notices {
             self.0.observer.tell(&Event::Notice {
                 text: self.secrets().mask(notice).into_owned(),
@@ -179,8 +177,13 @@ impl Enclosure {
             notices: self.take_notices(),
             grants: Vec::new(),
         };
-        if failed && self.is_confined() {
-            for refusal in refusals(&self.paths().current(), command, cwd, output) {
+        if self.is_confined() {
+            let explain = if failed {
+                refusals
+            } else {
+                refusals_despite_success
+            };
+            for refusal in explain(&self.paths().current(), command, cwd, output) {
                 aftermath.notices.push(refusal.to_string());
                 aftermath
                     .grants

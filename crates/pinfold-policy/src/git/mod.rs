@@ -5,11 +5,13 @@
 
 mod config;
 mod keys;
+pub(crate) mod places;
 pub(crate) mod survey;
 
 pub use config::{Config, Key, Setting, Value, write_setting};
 pub use keys::{is_harmless, runs_a_program};
-pub use survey::{Repository, config_path, user_config_files};
+pub use places::{config_path, user_config_files};
+pub use survey::Repository;
 
 pub use crate::disk::read_regular;
 

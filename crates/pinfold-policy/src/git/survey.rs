@@ -1,11 +1,12 @@
 //! Finds everything that a repository would make the host run, wherever its config points.
 
 use std::collections::{HashMap, HashSet};
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::keys::local_remote;
+use super::places::{config_path, configured_work_tree, pointer, user_config_files};
 use super::{Config, DEEPEST_INCLUDE, LARGEST_CONFIG, runs_a_program};
 use crate::disk::{Disk, Entry};
 use crate::paths::Hazard;
@@ -13,7 +14,6 @@ use crate::{Rule, Variables};
 
 /// A submodule's name may have slashes, so its git folder can lie this far beneath `modules`.
 const DEEPEST_MODULE: usize = 16;
-const LONGEST_POINTER: u64 = 8192;
 
 /// Needed only where `core.hooksPath` names a folder that holds more than hooks.
 #[rustfmt::skip]
@@ -35,82 +35,6 @@ pub struct Repository {
     pub git_dir: PathBuf,
     /// Holds its config and hooks. It differs from `git_dir` in a linked worktree.
     pub common_dir: PathBuf,
-}
-
-/// The system's config and the user's, in the order in which git reads them.
-pub fn user_config_files(variables: &Variables) -> Vec<PathBuf> {
-    let system = variables.path("GIT_CONFIG_SYSTEM");
-    let mut files = vec![system.unwrap_or(Path::new("/etc/gitconfig")).to_owned()];
-    if let Some(global) = variables.path("GIT_CONFIG_GLOBAL") {
-        files.push(global.to_owned());
-    } else {
-        let config = variables.folder("XDG_CONFIG_HOME", ".config");
-        files.extend(config.map(|folder| folder.join("git/config")));
-        files.extend(variables.home().map(|home| home.join(".gitconfig")));
-    }
-    files
-}
-
-/// The path that a config value names: `~/` is `home`, and a relative one starts at `base`.
-pub fn config_path(value: &[u8], base: &Path, home: Option<&Path>) -> PathBuf {
-    let path = Path::new(OsStr::from_bytes(value));
-    match (path.strip_prefix("~"), home) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => base.join(path),
-    }
-}
-
-/// Git's folder for `workspace`, when a `.git` file names one that names the workspace in return.
-///
-/// Anyone can write that file, so it proves nothing alone. The error holds the folder it names.
-pub(crate) fn linked_folder(disk: &mut Disk, workspace: &Path) -> Result<Option<PathBuf>, PathBuf> {
-    let dot_git = workspace.join(".git");
-    let Some(git_dir) = pointer(disk, &dot_git, b"gitdir: ") else {
-        return Ok(None);
-    };
-    let (folder, names_us) = match pointer(disk, &git_dir.join("commondir"), b"") {
-        // Only the common folder's own `worktrees` can vouch for it.
-        Some(common) => {
-            let vouched = git_dir.parent() == Some(&common.join("worktrees"));
-            let back = pointer(disk, &git_dir.join("gitdir"), b"");
-            (common, vouched && back == Some(dot_git))
-        }
-        None => {
-            let work_tree = configured_work_tree(disk, &git_dir);
-            (git_dir.clone(), work_tree.as_deref() == Some(workspace))
-        }
-    };
-    let mut has = |name| disk.exists(&folder.join(name));
-    // A submodule's config, in a folder above the workspace, could be one that a command wrote.
-    match names_us && has("HEAD") && has("objects") && !workspace.starts_with(&folder) {
-        true => Ok(Some(folder)),
-        false => Err(git_dir),
-    }
-}
-
-/// Where a one-line file such as `commondir` points.
-fn pointer(disk: &mut Disk, file: &Path, prefix: &[u8]) -> Option<PathBuf> {
-    if disk.resolve(file).is_dir() {
-        return None;
-    }
-    let content = disk.read(file, LONGEST_POINTER).ok()??;
-    let mut target = content.strip_prefix(prefix)?;
-    while let [rest @ .., b'\n' | b'\r'] = target {
-        target = rest;
-    }
-    let target = target.split(|&byte| byte == 0).next()?;
-    Some(
-        disk.resolve(&file.parent()?.join(OsStr::from_bytes(target)))
-            .path,
-    )
-}
-
-fn configured_work_tree(disk: &mut Disk, git_dir: &Path) -> Option<PathBuf> {
-    ["config.worktree", "config"].iter().find_map(|name| {
-        let config = Config::parse(disk.read(&git_dir.join(name), LARGEST_CONFIG).ok()??);
-        let value = config.matching("core.worktree").last()?.bytes();
-        Some(disk.resolve(&config_path(value, git_dir, None)).path)
-    })
 }
 
 /// What a survey found.
@@ -407,7 +331,8 @@ impl<'a> Survey<'a> {
 
     fn hazard(&mut self, path: &Path, what: String) {
         self.findings.hazards.push(Hazard {
-            path: self.disk.resolve(path).path,
+            path: self.disk.locate(path),
+            target: self.disk.resolve(path).path,
             what,
             dated_by: [Some(path.to_owned()), self.entrance.clone()]
                 .into_iter()

@@ -8,6 +8,7 @@
 #[cfg_attr(not(target_os = "linux"), path = "no_events.rs")]
 mod events;
 mod inbox;
+mod listing;
 mod planted;
 mod tracker;
 mod tree;

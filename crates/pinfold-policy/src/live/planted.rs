@@ -48,11 +48,13 @@ impl Planted {
             let mut dates = hazard.dated_by.iter();
             let is_new = self.known.insert(identity(hazard))
                 && (dates.len() == 0 || dates.any(|path| self.is_recent(path)));
-            if is_new && was_open(before, &hazard.path) && !came_with_checkout(hazard, before, now)
+            if is_new
+                && (was_open(before, &hazard.path) || was_open(before, &hazard.target))
+                && !came_with_checkout(hazard, before, now)
             {
                 notices.push(format!(
-                    "{} appeared during this session and {}. It is protected from now on. Unless \
-                     you made it yourself, review it before you use this folder outside the sandbox",
+                    "{} appeared during this session and {}. The sandbox protects it from now on. \
+                     Unless you made it yourself, review it before you work here outside the sandbox",
                     now.display(&hazard.path),
                     hazard.what,
                 ));
@@ -90,7 +92,7 @@ fn came_with_checkout(hazard: &Hazard, before: &PathPolicy, now: &PathPolicy) ->
         let mut known = before.repositories().iter();
         folder.join(".git").exists() && !known.any(|r| r.work_tree.as_deref() == Some(folder))
     };
-    let decision = now.judge_for_commands(&hazard.path);
+    let decision = now.judge_for_commands(&hazard.target);
     let mut above = hazard.path.ancestors().skip(1);
     decision.rule == Rule::RunByHost
         && !hazard.dated_by.is_empty()

@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 
 use super::events::{self, Subscription};
 use super::inbox::{Event, Inbox};
+use super::listing::Scope;
 use super::planted::Planted;
-use super::tree::{MOST_FOLDERS, Scope, Tree};
+use super::tree::{MOST_FOLDERS, Tree};
 use crate::disk::Disk;
 use crate::paths::{Basis, Built, IgnoreFile, Inputs, build, roots};
 use crate::{Error, ErrorKind, PathEntry, PathOptions, PathPolicy, Root, Rule};
@@ -110,14 +111,16 @@ impl Tracker {
         if self.sources.grants.contains(&root) {
             return Ok(path);
         }
-        let budget = if rule == Rule::WritableRoot {
-            usize::MAX
-        } else {
-            0
-        };
         self.sources.grants.push(root);
-        self.rebuild(Occasion::Command, budget)
-            .inspect_err(|_| drop(self.sources.grants.pop()))?;
+        let rebuilt = match rule {
+            Rule::WritableRoot => self.rebuild(Occasion::Command, usize::MAX),
+            // Every cold start comes this way, a moment after the first policy was made.
+            Rule::Scratch if self.refreshes == 0 && !self.sources.disk.depends_on(&path) => {
+                self.rebuild_from_memory(Occasion::Command, 0)
+            }
+            _ => self.rebuild(Occasion::Command, 0),
+        };
+        rebuilt.inspect_err(|_| drop(self.sources.grants.pop()))?;
         Ok(path)
     }
 
@@ -240,6 +243,12 @@ impl Tracker {
     }
 
     fn rebuild(&mut self, occasion: Occasion, budget: usize) -> Result<(), Error> {
+        self.sources.disk = Disk::default();
+        self.rebuild_from_memory(occasion, budget)
+    }
+
+    /// Whatever has changed since it was seen shows at the next catch-up.
+    fn rebuild_from_memory(&mut self, occasion: Occasion, budget: usize) -> Result<(), Error> {
         let earlier = (occasion == Occasion::Background).then_some(&*self.policy);
         let built = self.sources.build(earlier, budget);
         self.sources.is_owed |= built.is_err();
@@ -269,7 +278,6 @@ impl Sources {
     /// With an `earlier` policy, this is a rebuild in the background.
     fn build(&mut self, earlier: Option<&PathPolicy>, budget: usize) -> Result<Built, Error> {
         self.is_owed = false;
-        self.disk = Disk::default();
         let roots = roots::present(&self.basis, &self.grants, &mut self.disk)?;
         let ignore_files = self.ignore_files(earlier.is_some())?;
         let paths_of = |wanted: fn(&Root) -> bool| {

@@ -2,16 +2,16 @@
 //! paths that patterns match. A folder is listed once, and again only when it has changed.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::events::{Subscription, subscribe};
 use super::inbox::{Event, Inbox};
+use super::listing::{Listing, Scope, is_telling};
 use crate::disk::Stamp;
-use crate::paths::names::RUN_BY_HOST;
-use crate::paths::{Find, IgnoreFile};
+use crate::paths::Find;
 
 pub(super) const MOST_FOLDERS: usize = 200_000;
 
@@ -20,24 +20,6 @@ const COST_OF_FOLDER: usize = 24;
 
 /// About the bytes that one name adds to a folder's size.
 const BYTES_PER_NAME: u64 = 32;
-
-/// A folder with one of these is a tool's own. Such folders are vast, and are deleted whole.
-const GENERATED_MARKS: &[&str] = &["CACHEDIR.TAG", "pyvenv.cfg"];
-
-/// Git takes any folder with these for a repository.
-const GIT_MARKS: &[&str] = &["HEAD", "commondir", "objects", "refs"];
-
-/// What to search, and for what. When it changes, the search starts again.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Scope {
-    /// Searched for everything.
-    pub(super) projects: Vec<PathBuf>,
-    /// Searched for what the patterns match, even when it is not writable.
-    pub(super) workspace: PathBuf,
-    pub(super) ignore_files: Vec<Arc<IgnoreFile>>,
-    /// Left out.
-    pub(super) scratch: Vec<PathBuf>,
-}
 
 #[derive(Debug)]
 struct Folder {
@@ -77,6 +59,13 @@ struct Visit {
     is_new: bool,
 }
 
+impl Visit {
+    const OLD_PROJECT: Self = Self {
+        in_project: true,
+        is_new: false,
+    };
+}
+
 impl Tree {
     pub(super) fn scope(&self) -> &Scope {
         &self.scope
@@ -102,10 +91,7 @@ impl Tree {
             let again = listed.filter(|(path, folder)| {
                 folder.in_project && scope.projects.iter().any(|top| path.starts_with(top))
             });
-            let visit = Visit {
-                in_project: true,
-                is_new: false,
-            };
+            let visit = Visit::OLD_PROJECT;
             *self = Self {
                 urgent: again.map(|(path, _)| (path.clone(), visit)).collect(),
                 inbox: self.inbox.take(),
@@ -115,13 +101,7 @@ impl Tree {
         }
         self.scope = scope;
         for top in self.scope.projects.clone() {
-            self.enqueue(
-                top,
-                Visit {
-                    in_project: true,
-                    is_new: false,
-                },
-            );
+            self.enqueue(top, Visit::OLD_PROJECT);
         }
         let in_project = self
             .scope
@@ -224,30 +204,27 @@ impl Tree {
             while let Some((path, visit)) = self.urgent.pop_first() {
                 self.list(path, visit);
             }
-            let Some(path) = self.backlog.pop_front() else {
+            let Some(path) = self.backlog.pop_front_if(|_| budget > 0) else {
                 return;
             };
-            let names =
-                usize::try_from(path.metadata().map_or(0, |found| found.len()) / BYTES_PER_NAME);
-            if budget == 0 || names.is_ok_and(|names| names > allowance.saturating_mul(2)) {
-                self.backlog
-                    .insert(if budget == 0 { 0 } else { self.backlog.len() }, path);
-                return;
+            let names = path
+                .metadata()
+                .map_or(0, |found| found.len() / BYTES_PER_NAME);
+            if names / 2 > allowance as u64 {
+                return self.backlog.push_back(path);
             }
             if !self.folders.contains_key(&path) {
-                let visit = Visit {
-                    in_project: true,
-                    is_new: false,
-                };
+                let visit = Visit::OLD_PROJECT;
                 budget = budget.saturating_sub(COST_OF_FOLDER + self.list(path, visit));
             }
         }
     }
 
     fn enqueue(&mut self, path: PathBuf, visit: Visit) {
-        let is_reached = self.is_reached(&path);
         if self.folders.contains_key(&path) || self.scope.scratch.contains(&path) {
-        } else if is_reached || (visit.in_project && visit.is_new) {
+            return;
+        }
+        if self.is_reached(&path) || (visit.in_project && visit.is_new) {
             self.urgent.entry(path).or_insert(visit);
         } else if visit.in_project {
             self.backlog.push_back(path);
@@ -293,11 +270,11 @@ impl Tree {
                 }
             }
         };
-        let known = self
-            .folders
-            .remove(&path)
-            .map(|old| old.children)
-            .unwrap_or_default();
+        let old = self.folders.remove(&path);
+        let is_replaced = old
+            .as_ref()
+            .is_some_and(|old| !old.stamp.is_same_file(&stamp));
+        let known = old.map(|old| old.children).unwrap_or_default();
         for name in known.difference(&listing.children) {
             self.forget(&path.join(name));
         }
@@ -313,12 +290,7 @@ impl Tree {
                         ..visit
                     },
                 );
-            } else if self
-                .folders
-                .get(&child)
-                .is_some_and(|f| f.stamp.is_stale(&child))
-            {
-                // Another folder may have taken its name.
+            } else if is_replaced {
                 self.revisit(&child);
             }
         }
@@ -361,76 +333,6 @@ impl Tree {
             parent.children.remove(name);
         }
     }
-}
-
-/// What one folder holds.
-#[derive(Default)]
-struct Listing {
-    finds: Vec<Find>,
-    /// The folders to search next.
-    children: BTreeSet<OsString>,
-    is_generated: bool,
-    names: usize,
-}
-
-impl Listing {
-    fn of(folder: &Path, scope: &Scope, in_project: bool) -> io::Result<Self> {
-        let mut listing = Self::default();
-        let mut git_marks = Vec::new();
-        let has_patterns = scope
-            .ignore_files
-            .iter()
-            .any(|file| file.reaches_into(folder));
-        for entry in folder.read_dir()? {
-            let entry = entry?;
-            let name = entry.file_name();
-            let is_dir = entry.file_type().is_ok_and(|kind| kind.is_dir());
-            listing.names += 1;
-            if in_project && is_telling(&name) {
-                listing.is_generated |= GENERATED_MARKS.iter().any(|mark| name == *mark);
-                git_marks.extend(GIT_MARKS.iter().filter(|mark| name == **mark).copied());
-                let run_by_host = RUN_BY_HOST
-                    .iter()
-                    .filter(|path| starts_with_name(path, &name));
-                listing
-                    .finds
-                    .extend(run_by_host.map(|path| Find::RunByHost(folder.join(path))));
-                listing
-                    .finds
-                    .extend((name == ".git").then(|| Find::WorkTree(folder.to_owned())));
-            }
-            let mut files = scope.ignore_files.iter();
-            if has_patterns && files.any(|file| file.lists(&entry.path(), is_dir).is_some()) {
-                listing.finds.push(Find::Listed(entry.path()));
-            } else if is_dir && name != ".git" {
-                listing.children.insert(name);
-            }
-        }
-        let has = |mark| git_marks.contains(&mark);
-        if has("HEAD") && (has("commondir") || (has("objects") && has("refs"))) {
-            listing.finds.push(Find::GitDir(folder.to_owned()));
-            listing
-                .children
-                .retain(|name| name != "objects" && name != "refs");
-        }
-        listing.finds.sort();
-        Ok(listing)
-    }
-}
-
-/// Whether this name's presence says something about its folder.
-fn is_telling(name: &OsStr) -> bool {
-    name == ".git"
-        || GIT_MARKS
-            .iter()
-            .chain(GENERATED_MARKS)
-            .any(|mark| name == *mark)
-        || RUN_BY_HOST.iter().any(|path| starts_with_name(path, name))
-}
-
-fn starts_with_name(path: &str, name: &OsStr) -> bool {
-    let rest = path.as_bytes().strip_prefix(name.as_encoded_bytes());
-    matches!(rest, Some([] | [b'/', ..]))
 }
 
 fn is_gone(error: &io::Error) -> bool {

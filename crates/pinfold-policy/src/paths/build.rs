@@ -1,12 +1,13 @@
-//! Makes a policy: gathers every protected path, resolves it, and derives the masks and pins.
+//! Makes a policy: gathers every protected path and resolves it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::policy::{Actor, key};
-use super::{Access, Basis, Decision, IgnoreFile, Mask, PathPolicy, Provision, Root, Rule, names};
-use crate::disk::{Disk, Entry, Resolved};
+use super::lookup::{Sieve, key};
+use super::policy::Actor;
+use super::{Access, Basis, Decision, IgnoreFile, PathPolicy, Root, Rule, covers, names};
+use crate::disk::Disk;
 use crate::git::survey::Survey;
 use crate::{Error, ErrorKind, Source, UserDirs};
 
@@ -30,6 +31,8 @@ pub(crate) enum Find {
 #[derive(Clone, Debug)]
 pub(crate) struct Hazard {
     pub(crate) path: PathBuf,
+    /// Where `path` leads. A link to an innocent program, such as `make`, is a hook too.
+    pub(crate) target: PathBuf,
     /// Completes a sentence about the path.
     pub(crate) what: String,
     /// If one of these changed lately, the hazard may be new. With none, it is new when first seen.
@@ -62,6 +65,7 @@ pub(crate) fn build(inputs: Inputs, disk: &mut Disk) -> Result<Built, Error> {
             generation: 0,
             roots: inputs.roots,
             protected: BTreeMap::new(),
+            sieve: Sieve::new([]),
             ignore_files: inputs.ignore_files,
             unprotected: BTreeSet::new(),
             repositories: Vec::new(),
@@ -107,7 +111,10 @@ impl Builder<'_> {
             };
             let found = self.disk.resolve(&named);
             // A command may replace what is unprotected, so a link there must lift nothing more.
-            let is_exposed = found.links.iter().any(|(link, _)| self.is_writable(link));
+            let is_exposed = found
+                .links
+                .iter()
+                .any(|(link, _)| self.policy.is_in_writable_root(link));
             let resolved = if is_exposed {
                 named.clone()
             } else {
@@ -221,19 +228,19 @@ impl Builder<'_> {
     }
 
     fn run_by_host(&mut self, path: &Path, is_nested: bool) {
-        let Some(found) = self.built_in(path, Access::ReadOnly, Rule::RunByHost) else {
-            return;
-        };
+        self.built_in(path, Access::ReadOnly, Rule::RunByHost);
         // Pinfold makes its own folder, for history. Only settings in it would be obeyed.
-        let found = match path.ends_with(".pinfold") {
-            true => self.disk.resolve(&path.join("config.toml")),
-            false => found,
+        let file = match path.ends_with(".pinfold") {
+            true => path.join("config.toml"),
+            false => path.to_owned(),
         };
+        let found = self.disk.resolve(&file);
         if found.node.is_some() {
             self.hazards.push(Hazard {
                 dated_by: Vec::from_iter(is_nested.then(|| path.to_owned())),
                 what: "is something that the host would run or obey unasked".into(),
-                path: found.path,
+                path: self.disk.locate(&file),
+                target: found.path,
             });
         }
     }
@@ -273,18 +280,12 @@ impl Builder<'_> {
         self.policy.repositories = findings.repositories;
     }
 
-    fn built_in(&mut self, path: &Path, access: Access, rule: Rule) -> Option<Resolved> {
-        self.protect(path, access, rule, &Source::BuiltIn)
+    fn built_in(&mut self, path: &Path, access: Access, rule: Rule) {
+        self.protect(path, access, rule, &Source::BuiltIn);
     }
 
     /// Protects wherever `path` leads, unless it is unprotected.
-    fn protect(
-        &mut self,
-        path: &Path,
-        access: Access,
-        rule: Rule,
-        source: &Source,
-    ) -> Option<Resolved> {
+    fn protect(&mut self, path: &Path, access: Access, rule: Rule, source: &Source) {
         let found = self.disk.resolve(path);
         let names_it = |form: &PathBuf| form == path || *form == found.path;
         let mut lifts = self
@@ -293,7 +294,7 @@ impl Builder<'_> {
             .filter(|_| rule.can_be_unprotected());
         if let Some(lift) = lifts.find(|lift| lift.forms.iter().any(names_it)) {
             lift.is_used = true;
-            return None;
+            return;
         }
         self.links
             .extend(found.links.iter().map(|(link, _)| link.clone()));
@@ -301,7 +302,7 @@ impl Builder<'_> {
         let blocker = found
             .blocked_by
             .as_ref()
-            .filter(|folder| self.is_writable(folder));
+            .filter(|folder| self.policy.is_in_writable_root(folder));
         let origin = blocker.unwrap_or(&found.path).clone();
         let slot = self.policy.protected.entry(key(&origin).into_owned());
         let protection = Decision {
@@ -314,74 +315,11 @@ impl Builder<'_> {
         if kept.access != Access::Hidden && access == Access::Hidden {
             *kept = protection;
         }
-        Some(found)
-    }
-
-    fn is_writable(&self, path: &Path) -> bool {
-        self.policy
-            .grant_on(path, Actor::Command)
-            .access
-            .can_write()
-    }
-
-    fn masks(&mut self) -> Vec<Mask> {
-        let policy = &self.policy;
-        let provided = policy.provided().iter();
-        let provided = provided.filter(|provided| !matches!(provided.kind, Provision::Link(_)));
-        // A root that lies inside a protected folder is masked itself.
-        let mut places: BTreeSet<&Path> = provided.map(|provided| &*provided.path).collect();
-        places.extend(policy.roots.iter().map(|root| &*root.path));
-        places.extend(policy.protected.values().map(|rule| &*rule.origin));
-
-        let mut masks: Vec<Mask> = Vec::new();
-        let mut around: Vec<(&Path, Access)> = Vec::new();
-        for path in places {
-            let granted = policy.grant_on(path, Actor::Command).access;
-            let Some(Entry::Node(node)) = granted.can_read().then(|| self.disk.entry(path)) else {
-                continue;
-            };
-            around.retain(|(above, _)| path.starts_with(above));
-            let ruling = policy.rule_on(path, node.is_dir, Actor::Command);
-            let is_root = policy.roots.iter().any(|root| root.path == path);
-            let is_needed = match around.last() {
-                _ if ruling.access == granted => false,
-                Some((_, Access::Hidden)) => false,
-                Some(_) => ruling.access == Access::Hidden || is_root,
-                None => true,
-            };
-            if is_needed {
-                around.push((path, ruling.access));
-                masks.push(Mask {
-                    path: path.to_owned(),
-                    access: ruling.access,
-                    rule: ruling.rule,
-                    is_dir: node.is_dir,
-                    identity: node.identity,
-                });
-            }
-        }
-        masks
-    }
-
-    fn pins(&self) -> Vec<PathBuf> {
-        let policy = &self.policy;
-        let masks = policy.masks.iter().map(|mask| &mask.path);
-        let fixed = masks.chain(policy.roots.iter().map(|root| &root.path));
-        let starts = fixed
-            .filter_map(|path| path.parent())
-            .chain(self.links.iter().map(|l| &**l));
-        let mut pins = BTreeSet::new();
-        for start in starts {
-            let can_move =
-                |path: &&Path| path.parent().is_some_and(|above| self.is_writable(above));
-            pins.extend(start.ancestors().take_while(can_move));
-        }
-        pins.retain(|pin| policy.rule_on(pin, true, Actor::Command).access.can_write());
-        pins.into_iter().map(Path::to_owned).collect()
     }
 
     fn finish(mut self) -> Result<Built, Error> {
-        self.policy.masks = self.masks();
+        self.policy.sieve = Sieve::new(self.policy.protected.keys());
+        self.policy.masks = covers::masks(&self.policy, self.disk);
         if let Some(mask) = self.policy.masks.get(MOST_MASKS) {
             let message = format!(
                 "more than {MOST_MASKS} paths need protection, such as {} ({}). Hide whole folders \
@@ -391,11 +329,18 @@ impl Builder<'_> {
             );
             return Err(Error::new(ErrorKind::BadRules, message));
         }
-        self.policy.pins = self.pins();
+        self.policy.pins = covers::pins(&self.policy, &self.links);
         let mut hazards = std::mem::take(&mut self.hazards);
         hazards.retain(|hazard| {
-            let ruling = self.policy.rule_on(&hazard.path, false, Actor::Command);
-            self.is_writable(&hazard.path) && ruling.rule.is_protection()
+            let is_unprotected = self
+                .policy
+                .rule_on(&hazard.target, false, Actor::Command)
+                .access
+                .can_write();
+            !is_unprotected
+                && [&hazard.path, &hazard.target]
+                    .iter()
+                    .any(|path| self.policy.is_in_writable_root(path))
         });
         let idle = self.unprotect.into_iter().filter(|lift| !lift.is_used);
         Ok(Built {

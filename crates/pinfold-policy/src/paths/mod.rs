@@ -1,14 +1,17 @@
 //! The path policy at one moment: what it is made from, and how it answers.
 
 mod build;
+mod covers;
 mod decision;
 mod ignore_file;
+mod lookup;
 pub(crate) mod names;
 mod options;
 mod plan;
 mod policy;
 pub(crate) mod roots;
 mod toolchains;
+mod usual_places;
 
 pub(crate) use build::{Built, Find, Hazard, Inputs, build};
 pub use decision::{Access, Decision, Rule};

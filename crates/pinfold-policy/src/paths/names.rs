@@ -1,9 +1,9 @@
 //! The built-in protected paths, by name.
 
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::Rule;
+use super::lookup::is_within;
 use crate::Variables;
 
 /// What the host would run or obey, in whichever folder of a project it lies.
@@ -104,7 +104,7 @@ pub(super) fn credentials(variables: &Variables) -> Vec<PathBuf> {
 
 /// Whether `path` would give away a process's variables or memory.
 pub(super) fn is_process_secret(path: &Path) -> bool {
-    path.starts_with("/proc")
+    is_within(path, Path::new("/proc"))
         && ["environ", "mem", "kcore"]
             .iter()
             .any(|n| path.ends_with(n))
@@ -114,10 +114,6 @@ pub(super) fn is_process_secret(path: &Path) -> bool {
 ///
 /// This is what keeps the file tools from creating such a path, at any depth.
 pub(super) fn protected_by_name(relative: &Path, is_dir: bool) -> Option<(Rule, usize)> {
-    let is_dotted = |part: &OsStr| part.as_encoded_bytes().starts_with(b".");
-    if !relative.iter().any(is_dotted) {
-        return None;
-    }
     // In any letter case, which some file systems ignore.
     let folded = relative.to_string_lossy().to_ascii_lowercase();
     let parts: Vec<&str> = folded.split('/').collect();

@@ -1,13 +1,13 @@
 //! The policy at one moment, and how it answers.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::ops::Bound;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::lookup::{Sieve, has_dotted_name, is_within, key, lineage};
 use super::{Access, Basis, Decision, IgnoreFile, Mask, Provided, Provision, Root, Rule, names};
 use crate::disk::Disk;
 use crate::git::Repository;
@@ -21,6 +21,7 @@ pub struct PathPolicy {
     pub(crate) roots: Vec<Root>,
     /// By the [`key`] of each one's origin.
     pub(crate) protected: BTreeMap<OsString, Decision>,
+    pub(super) sieve: Sieve,
     /// More than one between an edit and the next command: an edit lifts nothing before then.
     pub(crate) ignore_files: Vec<Arc<IgnoreFile>>,
     pub(crate) unprotected: BTreeSet<PathBuf>,
@@ -111,8 +112,7 @@ impl PathPolicy {
     pub fn resolve_unplanted(&self, path: &Path) -> Option<PathBuf> {
         let found = Disk::default().resolve(path);
         let mut links = found.links.iter();
-        let is_planted =
-            links.any(|(link, _)| self.grant_on(link, Actor::Command).access.can_write());
+        let is_planted = links.any(|(link, _)| self.is_in_writable_root(link));
         (!is_planted).then_some(found.path)
     }
 
@@ -186,7 +186,7 @@ impl PathPolicy {
     /// Hidden beats read-only, which beats any grant.
     pub(super) fn rule_on<'a>(&'a self, path: &'a Path, is_dir: bool, actor: Actor) -> Ruling<'a> {
         let mut read_only: Option<Ruling> = None;
-        for above in lineage(&key(path)) {
+        for above in lineage(&key(path)).filter(|above| self.sieve.may_hold(above)) {
             match self.protected.get(above).map(Ruling::from) {
                 Some(hidden) if hidden.access == Access::Hidden => return hidden,
                 // Name the rule that cannot be lifted, if there is one.
@@ -213,6 +213,11 @@ impl PathPolicy {
                 .or_else(|| self.by_name(path, is_dir, &granted))
                 .unwrap_or(granted),
         }
+    }
+
+    pub(super) fn is_in_writable_root(&self, path: &Path) -> bool {
+        let mut roots = self.roots.iter();
+        roots.any(|root| root.writable && is_within(path, &root.path))
     }
 
     /// The access that the roots alone would give.
@@ -255,7 +260,10 @@ impl PathPolicy {
     }
 
     fn by_name<'a>(&self, path: &'a Path, is_dir: bool, granted: &Ruling) -> Option<Ruling<'a>> {
-        if granted.rule == Rule::Scratch || !granted.access.can_write() {
+        if granted.rule == Rule::Scratch
+            || !granted.access.can_write()
+            || !has_dotted_name(path, granted.origin)
+        {
             return None;
         }
         let relative = path.strip_prefix(granted.origin).ok()?;
@@ -301,34 +309,4 @@ impl<'a> From<&'a Decision> for Ruling<'a> {
     fn from(rule: &'a Decision) -> Self {
         Self::new(rule.access, rule.rule, &rule.source, &rule.origin)
     }
-}
-
-/// The form in which paths are compared. macOS ignores letter case unless told otherwise.
-pub(super) fn key(path: &Path) -> Cow<'_, OsStr> {
-    let bytes = path.as_os_str().as_bytes();
-    let is_tidy = !bytes.windows(2).any(|pair| pair == b"//")
-        && !bytes.ends_with(b"/")
-        && !bytes.ends_with(b"/.");
-    let tidy = match is_tidy {
-        true => Cow::Borrowed(path.as_os_str()),
-        false => Cow::Owned(path.components().collect::<PathBuf>().into()),
-    };
-    match cfg!(target_os = "macos") {
-        true => Cow::Owned(tidy.to_string_lossy().to_lowercase().into()),
-        false => tidy,
-    }
-}
-
-/// A tidy path and the folders above it. Several times faster than `Path::ancestors`.
-fn lineage(path: &OsStr) -> impl Iterator<Item = &OsStr> {
-    let bytes = path.as_bytes();
-    let slashes = (0..bytes.len()).rev().filter(|&at| bytes[at] == b'/');
-    std::iter::once(path).chain(slashes.map(|at| OsStr::from_bytes(&bytes[..at.max(1)])))
-}
-
-/// `Path::starts_with` for resolved paths, without parsing either.
-fn is_within(path: &Path, folder: &Path) -> bool {
-    let folder = folder.as_os_str().as_bytes();
-    let rest = path.as_os_str().as_bytes().strip_prefix(folder);
-    rest.is_some_and(|rest| folder == b"/" || matches!(rest, [] | [b'/', ..]))
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::toolchains::Toolchains;
 use super::{HOME_PROMISE, PathEntry, PathOptions, Root, Rule};
 use crate::disk::Disk;
-use crate::git::survey::linked_folder;
+use crate::git::places::linked_folder;
 use crate::{Error, ErrorKind, Source, UserDirs};
 
 /// What is settled when the policy is opened, and never looked up again.

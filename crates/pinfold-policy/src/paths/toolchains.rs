@@ -4,112 +4,14 @@ use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::{Provided, Provision, Root};
+use super::usual_places::{
+    BESIDE_BIN, BROAD, CACHES, CERTIFICATE_VARIABLES, INSTALLATION_MARKS, Known, SETTINGS, SYSTEM,
+    TOOLCHAINS,
+};
+use super::{Provided, Provision, Root, Rule};
 use crate::Variables;
 use crate::disk::{Disk, Resolved, read_regular};
 use crate::env_filter::mentions_a_secret;
-
-#[cfg(not(target_os = "macos"))]
-#[rustfmt::skip]
-const SYSTEM: &[&str] = &[
-    "/bin", "/etc", "/gnu/store", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/opt",
-    "/sbin", "/usr",
-];
-
-#[cfg(target_os = "macos")]
-#[rustfmt::skip]
-const SYSTEM: &[&str] = &[
-    "/Applications/Xcode.app", "/Library", "/System/Library", "/bin", "/etc", "/nix/store", "/opt",
-    "/sbin", "/usr",
-];
-
-/// A tool's own folder: the variable that moves it, and otherwise its place. In a place, `~` is the
-/// home folder, and `~cache`, `~config` and `~data` are XDG's. Then come the parts that are wanted.
-type Known = (&'static str, &'static str, &'static [&'static str]);
-
-const WHOLE: &[&str] = &[""];
-
-const TOOLCHAINS: &[Known] = &[
-    ("ASDF_DATA_DIR", "~/.asdf", WHOLE),
-    ("CARGO_HOME", "~/.cargo", &["bin"]),
-    ("CONDA_PREFIX", "", WHOLE),
-    ("FNM_DIR", "~data/fnm", WHOLE),
-    ("GOROOT", "", WHOLE),
-    ("JAVA_HOME", "", WHOLE),
-    (
-        "MISE_DATA_DIR",
-        "~data/mise",
-        &["installs", "plugins", "shims"],
-    ),
-    ("NVM_DIR", "~/.nvm", WHOLE),
-    ("PIPX_HOME", "~data/pipx", &["shared", "venvs"]),
-    ("PYENV_ROOT", "~/.pyenv", WHOLE),
-    ("RBENV_ROOT", "~/.rbenv", WHOLE),
-    ("RUSTUP_HOME", "~/.rustup", WHOLE),
-    ("SDKMAN_DIR", "~/.sdkman", &["candidates"]),
-    ("UV_PYTHON_INSTALL_DIR", "~data/uv/python", WHOLE),
-    ("UV_TOOL_DIR", "~data/uv/tools", WHOLE),
-    ("VIRTUAL_ENV", "", WHOLE),
-    ("VOLTA_HOME", "~/.volta", WHOLE),
-];
-
-const CACHES: &[Known] = &[
-    ("BUN_INSTALL_CACHE_DIR", "~/.bun/install/cache", WHOLE),
-    ("CARGO_HOME", "~/.cargo", &["git", "registry"]),
-    ("COREPACK_HOME", "~cache/node/corepack", WHOLE),
-    ("GOCACHE", "~cache/go-build", WHOLE),
-    ("GOMODCACHE", "", WHOLE),
-    ("GOPATH", "~/go", &["pkg/mod", "pkg/sumdb"]),
-    (
-        "GRADLE_USER_HOME",
-        "~/.gradle",
-        &["caches/modules-2", "wrapper"],
-    ),
-    ("MAVEN_USER_HOME", "~/.m2", &["repository", "wrapper"]),
-    ("NPM_CONFIG_CACHE", "~/.npm", &["_cacache"]),
-    ("PIP_CACHE_DIR", "~cache/pip", WHOLE),
-    ("PNPM_HOME", "~data/pnpm", &["store"]),
-    ("POETRY_CACHE_DIR", "~cache/pypoetry", WHOLE),
-    ("UV_CACHE_DIR", "~cache/uv", WHOLE),
-    ("YARN_CACHE_FOLDER", "~cache/yarn", WHOLE),
-    ("YARN_GLOBAL_FOLDER", "~/.yarn/berry", &["cache"]),
-];
-
-/// Files that decide which toolchain and which cache a build uses, and that sometimes hold a token.
-const SETTINGS: &[Known] = &[
-    (
-        "ASDF_DEFAULT_TOOL_VERSIONS_FILENAME",
-        "~/.tool-versions",
-        WHOLE,
-    ),
-    ("CARGO_HOME", "~/.cargo", &["config", "config.toml"]),
-    ("GOENV", "~config/go/env", WHOLE),
-    ("MISE_GLOBAL_CONFIG_FILE", "~config/mise/config.toml", WHOLE),
-    ("PIP_CONFIG_FILE", "~config/pip/pip.conf", WHOLE),
-    ("UV_CONFIG_FILE", "~config/uv/uv.toml", WHOLE),
-];
-
-#[rustfmt::skip]
-const CERTIFICATE_VARIABLES: &[&str] = &[
-    "CARGO_HTTP_CAINFO", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "PIP_CERT",
-    "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE",
-];
-
-/// A folder that holds one of these is an installation and nothing else, so all of it is provided.
-#[rustfmt::skip]
-const INSTALLATION_MARKS: &[&str] = &[
-    "Cellar", "conda-meta", "include/node", "lib/modules", "lib/rustlib", "pkg/tool", "pyvenv.cfg",
-];
-
-/// What the programs in any other `bin` folder may need from beside it.
-const BESIDE_BIN: &[&str] = &["include", "lib", "lib64", "libexec"];
-
-/// Folders that hold too much else to be taken for a toolchain, as does any folder above them.
-#[rustfmt::skip]
-const BROAD: &[&str] = &[
-    "/home", "/media", "/mnt", "/root", "/run/user", "/srv", "/tmp", "/var/tmp", "~cache",
-    "~config", "~data", "~/Desktop", "~/Documents", "~/Downloads",
-];
 
 const MOST_LINKED_PROGRAMS: usize = 512;
 const LARGEST_SETTINGS: u64 = 1 << 20;
@@ -195,9 +97,13 @@ impl Search<'_> {
             .map(|path| self.disk.resolve(path).path)
             .collect();
         self.broad.extend(home);
-        // Nor may a toolchain open what lies around a root.
-        let around_roots = self.roots.iter().filter_map(|root| root.path.parent());
-        self.broad.extend(around_roots.map(Path::to_owned));
+        // Nor may a toolchain open the projects beside the workspace.
+        let workspace = self.roots.iter().find(|root| root.rule == Rule::Workspace);
+        self.broad.extend(
+            workspace
+                .and_then(|root| root.path.parent())
+                .map(Path::to_owned),
+        );
     }
 
     fn known_places(&mut self) {
@@ -274,10 +180,11 @@ impl Search<'_> {
 
     /// Provides what lies beside a `bin` folder. True when that is a whole installation.
     fn beside(&mut self, bin: &Path) -> bool {
-        let Some(prefix) = bin
-            .parent()
-            .filter(|_| bin.ends_with("bin") || bin.ends_with("sbin"))
-        else {
+        let Some(prefix) = bin.parent().filter(|_| {
+            ["bin", "condabin", "sbin"]
+                .iter()
+                .any(|name| bin.ends_with(name))
+        }) else {
             return false;
         };
         let mut marks = INSTALLATION_MARKS.iter();
@@ -325,7 +232,9 @@ impl Search<'_> {
             if !program.path.metadata().is_ok_and(runs) {
                 return;
             }
-            program.path.parent().map(|bin| self.beside(bin));
+            if let Some(bin) = program.path.parent() {
+                self.beside(bin);
+            }
         }
         self.keep(program, Provision::Toolchain);
     }
@@ -337,7 +246,7 @@ impl Search<'_> {
         // A root that is read-only today may have been writable yesterday.
         let in_project = |path: &Path| {
             let mut roots = self.roots.iter();
-            roots.any(|root| root.rule != super::Rule::ReadRoot && path.starts_with(&root.path))
+            roots.any(|root| root.rule != Rule::ReadRoot && path.starts_with(&root.path))
         };
         let planted =
             in_project(&found.path) || found.links.iter().any(|(link, _)| in_project(link));

@@ -171,3 +171,65 @@ fn two_hundred_sessions_share_one_inotify_instance() {
         1
     );
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn without_inotify_changes_are_still_found_and_the_user_is_told() {
+    const INSIDE: &str = "PINFOLD_TEST_WITHOUT_INOTIFY";
+    if std::env::var_os(INSIDE).is_some() {
+        let world = World::new();
+        let paths = open(&world, |o| o.hidden = vec!["conf/key".into()]);
+        let listener = Listener::new(&paths, Lifetime::Session);
+        assert!(paths.take_notices().concat().contains("max_user_instances"));
+        return changes(&world, |path, masked| {
+            wait_until(path, || listener.masks(path) == masked)
+        });
+    }
+    // These limits belong to the new user namespace, and end with it.
+    for limit in ["max_inotify_instances", "max_inotify_watches"] {
+        let output = std::process::Command::new("unshare")
+            .args(["--user", "--map-root-user", "sh", "-c"])
+            .arg(format!(
+                "echo 0 > /proc/sys/user/{limit} && exec \"$0\" --exact \"$1\""
+            ))
+            .arg(std::env::current_exe().unwrap())
+            .args(std::thread::current().name())
+            .env(INSIDE, "1")
+            .output()
+            .unwrap();
+        let printed = String::from_utf8_lossy(&output.stdout);
+        if printed.is_empty() {
+            return pinfold_testkit::cannot_run("user namespaces are not allowed here");
+        }
+        assert!(printed.contains("1 passed"), "{printed}");
+    }
+}
+
+#[test]
+fn a_folder_that_has_long_been_unchanged_is_still_looked_at() {
+    let world = World::new();
+    world.write("conf/other", "");
+    let made = std::time::Instant::now();
+    wait_until("the folder is older than a clock tick", || {
+        made.elapsed().as_millis() > 50
+    });
+    let paths = open(&world, |o| o.hidden = vec!["conf/key".into()]);
+    paths.add_scratch(&world.outside).unwrap();
+    world.write("conf/key", "");
+    assert!(is_masked(&paths.refresh().unwrap(), "conf/key"));
+}
+
+#[test]
+fn a_tree_that_takes_anothers_place_is_searched() {
+    let world = World::new();
+    world.write(".pinfoldignore", "*.pem");
+    world.write("a/b/c/file", "");
+    pinfold_testkit::write(world.outside.join("b/c/k.pem"), "");
+    let paths = open(&world, |_| {});
+    (0..20).for_each(|_| drop(paths.refresh()));
+    std::fs::rename(world.workspace.join("a"), world.root.join("old")).unwrap();
+    std::fs::rename(&world.outside, world.workspace.join("a")).unwrap();
+    assert!(is_masked(&paths.refresh().unwrap(), "a/b/c/k.pem"));
+    world.write("a/b/c/l.pem", "");
+    assert!(is_masked(&paths.refresh().unwrap(), "a/b/c/l.pem"));
+}

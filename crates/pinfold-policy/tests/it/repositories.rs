@@ -237,3 +237,18 @@ fn a_planted_pointer_is_reported_and_the_hosts_own_hook_is_not() {
     );
     assert!(is_masked(&policy, ".git/hooks") && is_masked(&policy, ".git/config"));
 }
+
+#[test]
+fn a_planted_link_is_reported_wherever_it_leads() {
+    let world = World::new();
+    let paths = open(&world, |_| {});
+    repository(&world.workspace);
+    link("/bin/sh", world.workspace.join(".git/hooks/pre-commit"));
+    link(world.outside.join("canary"), world.workspace.join(".envrc"));
+    paths.refresh().unwrap();
+    let notices = paths.take_notices().concat();
+    assert!(
+        notices.contains("pre-commit appeared") && notices.contains(".envrc appeared"),
+        "{notices}"
+    );
+}

@@ -8,11 +8,14 @@ mod mentions;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use pinfold_policy::{Access, Grant, PathPolicy, Rule};
+use pinfold_policy::{Access, Decision, Grant, PathPolicy, Rule};
 
 use mentions::{Intent, Mention};
 
 const MOST_REFUSALS: usize = 5;
+
+/// A command that printed more has said why it failed, and its words would only mislead.
+const MOST_LINES_OF_SILENCE: usize = 5;
 
 /// The sandbox has its own of these, and nothing of the host's is missed in them.
 const PRIVATE: &[&str] = &["/dev", "/proc", "/sys"];
@@ -34,16 +37,12 @@ impl fmt::Display for Refusal {
     }
 }
 
-/// Explains the failure of `command`, which ran in `cwd` and printed `output`. Without `output`,
-/// or when it names nothing, the command's own words are examined.
+/// Explains the failure of `command`, which ran in `cwd` and printed `output`. When that says
+/// next to nothing, the command's own words are examined.
 pub fn refusals(policy: &PathPolicy, command: &str, cwd: &Path, output: &str) -> Vec<Refusal> {
-    let case = Case {
-        policy,
-        cwd: policy.resolve(cwd),
-        command,
-    };
+    let case = Case::new(policy, command, cwd);
     let mut found = case.examine(mentions::in_output(output));
-    if found.is_empty() {
+    if found.is_empty() && output.lines().nth(MOST_LINES_OF_SILENCE).is_none() {
         found = case.examine(mentions::in_command(command));
     }
     if output.contains("not a git repository") || (output.is_empty() && case.runs_git()) {
@@ -52,13 +51,42 @@ pub fn refusals(policy: &PathPolicy, command: &str, cwd: &Path, output: &str) ->
     found
 }
 
+/// Explains what a command was refused although it succeeded. `git switch` does, when it could not
+/// replace a protected file.
+pub fn refusals_despite_success(
+    policy: &PathPolicy,
+    command: &str,
+    cwd: &Path,
+    output: &str,
+) -> Vec<Refusal> {
+    let blocked = [
+        "Device or resource busy",
+        "Read-only file system",
+        "error: unable to ",
+    ];
+    let is_blocked = |text: &&str| blocked.iter().any(|phrase| text.contains(phrase));
+    if !is_blocked(&output) {
+        return Vec::new();
+    }
+    let lines: Vec<_> = output.lines().filter(is_blocked).collect();
+    Case::new(policy, command, cwd).examine(mentions::in_output(&lines.join("\n")))
+}
+
 struct Case<'a> {
     policy: &'a PathPolicy,
     cwd: PathBuf,
     command: &'a str,
 }
 
-impl Case<'_> {
+impl<'a> Case<'a> {
+    fn new(policy: &'a PathPolicy, command: &'a str, cwd: &Path) -> Self {
+        Self {
+            policy,
+            cwd: policy.resolve(cwd),
+            command,
+        }
+    }
+
     fn examine(&self, mentions: Vec<Mention<'_>>) -> Vec<Refusal> {
         // A shell says "No such file" of a redirection too; only the command shows it was a write.
         let mut written = mentions::in_command(self.command);
@@ -113,22 +141,7 @@ impl Case<'_> {
             (Access::ReadOnly | Access::ReadWrite, Intent::Read) => None,
             (Access::ReadWrite, Intent::Write) => None,
             (Access::ReadWrite, Intent::Remove) => self.pinned(path),
-            _ if decision.rule.is_protection() => {
-                let mut message =
-                    format!("{shown} is protected, and no grant lifts that. It is {decision}.");
-                if decision.rule.can_be_unprotected() {
-                    let entry = self.policy.display(&decision.origin);
-                    message += &format!(" The user can list {entry:?} in sandbox.unprotect.");
-                }
-                if self.runs_git()
-                    && path.is_file()
-                    && !decision.origin.iter().any(|part| part == ".git")
-                {
-                    message += " Git cannot stage, replace or remove it here, so a checkout, merge or \
-                                reset that changes it has to be run outside the sandbox.";
-                }
-                Some(protected(decision.origin, message))
-            }
+            _ if decision.rule.is_protection() => Some(self.protection(path, decision)),
             _ if decision.rule == Rule::Cache || PRIVATE.iter().any(|p| path.starts_with(p)) => {
                 None
             }
@@ -160,6 +173,22 @@ impl Case<'_> {
                 Some(self.needs(Grant::Write, path, folder.unwrap_or(existing), state))
             }
         }
+    }
+
+    fn protection(&self, path: &Path, decision: Decision) -> Refusal {
+        let shown = self.policy.display(path);
+        let mut message =
+            format!("{shown} is protected, and no grant lifts that. It is {decision}.");
+        if self.runs_git() && path.is_file() && !path.iter().any(|part| part == ".git") {
+            message += " Git cannot replace or remove it here, so a checkout, merge or reset that \
+                        changes it leaves it as it was, and has to be finished outside the sandbox. \
+                        Until then, keep it out of commits: `git add -A -- ':!PATH'`.";
+        }
+        if decision.rule.can_be_unprotected() {
+            let entry = self.policy.display(&decision.origin);
+            message += &format!(" The user can list {entry:?} in sandbox.unprotect.");
+        }
+        protected(decision.origin, message)
     }
 
     fn needs(&self, grant: Grant, path: &Path, root: &Path, state: &str) -> Refusal {

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{self, AtFlags, Mode, OFlags, RawMode};
 use rustix::io::Errno;
@@ -39,17 +39,29 @@ impl Stamp {
 
 impl Folder {
     /// `path` is resolved, so a symlink anywhere in it is a command's doing.
+    #[cfg(target_os = "linux")]
+    pub(super) fn open(path: &Path) -> io::Result<Self> {
+        let flags = SEARCH | OFlags::DIRECTORY | ALWAYS;
+        Ok(Self {
+            handle: fs::openat2(
+                fs::CWD,
+                path,
+                flags,
+                Mode::empty(),
+                fs::ResolveFlags::NO_SYMLINKS,
+            )?,
+            path: path.to_owned(),
+        })
+    }
+
+    #[cfg(not(target_os = "linux"))]
     pub(super) fn open(path: &Path) -> io::Result<Self> {
         let mut folder = Self {
             handle: fs::open("/", SEARCH | ALWAYS, Mode::empty())?,
             path: "/".into(),
         };
-        for part in path.components() {
-            match part {
-                Component::RootDir => {}
-                Component::Normal(name) => folder = folder.enter(name)?,
-                _ => return Err(io::ErrorKind::InvalidInput.into()),
-            }
+        for name in path.iter().skip(1) {
+            folder = folder.enter(name)?;
         }
         Ok(folder)
     }

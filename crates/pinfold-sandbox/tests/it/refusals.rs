@@ -1,7 +1,7 @@
 //! A command that fails on something withheld is told what, and how to get it.
 
 use pinfold_policy::Grant;
-use pinfold_sandbox::{Refusal, refusals};
+use pinfold_sandbox::{Refusal, refusals, refusals_despite_success};
 use pinfold_testkit::{git, write};
 
 use crate::git_work::repository;
@@ -11,6 +11,7 @@ conformance! {
     the_named_grant_lifts_the_refusal,
     a_protected_path_is_called_so,
     a_checkout_that_a_protected_file_blocks_is_explained,
+    a_switch_that_leaves_a_hidden_file_behind_is_explained,
     a_repository_around_the_workspace_is_named,
     an_ordinary_failure_gets_no_notice,
 }
@@ -105,6 +106,20 @@ fn a_checkout_that_a_protected_file_blocks_is_explained(rig: Rig) {
         );
         assert_eq!(world.read(".envrc"), "newer");
     }
+}
+
+fn a_switch_that_leaves_a_hidden_file_behind_is_explained(mut rig: Rig) {
+    rig.world.write("key", "old");
+    repository(&rig, &rig.world.workspace);
+    rig.world.write("key", "newer");
+    git(&rig.world.workspace, &["commit", "-qam", "newer"]);
+    rig.options.hidden.push(entry("key"));
+    let (session, script) = (rig.open(), "git switch --detach HEAD~");
+    let (output, policy) = (session.run(script).output, session.paths.current());
+    let found = refusals_despite_success(&policy, script, policy.workspace(), &output);
+    assert_eq!(found.len(), usize::from(rig.is_confined()), "{output}");
+    assert_eq!(rig.world.read("key") == "newer", rig.is_confined());
+    session.ok("echo more >> file; git add -A -- ':!key'; git commit -qm more");
 }
 
 fn a_repository_around_the_workspace_is_named(mut rig: Rig) {
