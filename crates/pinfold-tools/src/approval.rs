@@ -56,6 +56,7 @@ pub enum Action {
         /// The whole command.
         command: String,
         /// The folder in which it starts.
+        #[serde(serialize_with = "crate::lossy::path")]
         cwd: PathBuf,
         /// Its parts that need a yes.
         segments: Vec<Segment>,
@@ -64,6 +65,7 @@ pub enum Action {
     #[non_exhaustive]
     Write {
         /// The files.
+        #[serde(serialize_with = "crate::lossy::paths")]
         paths: Vec<PathBuf>,
         /// The change, as a unified diff.
         diff: String,

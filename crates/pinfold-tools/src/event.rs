@@ -35,9 +35,9 @@ pub enum Event {
 #[non_exhaustive]
 pub enum Grant {
     /// Reading an existing path.
-    ReadRoot(PathBuf),
+    ReadRoot(#[serde(serialize_with = "crate::lossy::path")] PathBuf),
     /// Reading and writing an existing path.
-    WritableRoot(PathBuf),
+    WritableRoot(#[serde(serialize_with = "crate::lossy::path")] PathBuf),
     /// One network destination, as [`Options::allow_host`](crate::Options::allow_host) takes it.
     Host(String),
 }

@@ -9,6 +9,7 @@ mod dispatch;
 mod enclosure;
 mod error;
 mod event;
+mod lossy;
 mod mode;
 mod options;
 mod output;
