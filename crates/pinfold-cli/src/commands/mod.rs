@@ -1,6 +1,7 @@
 //! The subcommands, one to a file, and the choice among them.
 
 mod acp;
+mod bridge;
 mod call;
 mod check;
 mod completions;
@@ -38,6 +39,7 @@ const SUBCOMMANDS: &[Subcommand] = &[
     Subcommand::of::<undo::Undo>("undo"),
     Subcommand::of::<completions::Completions>("completions"),
     Subcommand::of::<man::Man>("man"),
+    Subcommand::of::<bridge::Bridge>("bridge"),
 ];
 
 /// A subcommand's arguments, whose doc comment is its help.
