@@ -122,6 +122,7 @@ pub(crate) fn not_covered(
         Some(format!("{}: {}", kind(*why)?, listed(names.iter())))
     };
     let mut phrases: Vec<_> = paths.iter().filter_map(phrase).collect();
+    phrases.push("hidden and read-only paths".into());
     phrases.push("git's commits, branches, index and stash".into());
     let roots = policy
         .roots()

@@ -2,7 +2,6 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -10,6 +9,8 @@ use std::path::{Component, Path, PathBuf};
 
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
+
+use crate::Staged;
 
 const ALWAYS: OFlags = OFlags::NOFOLLOW.union(OFlags::CLOEXEC);
 /// `NONBLOCK`, because opening a FIFO would otherwise wait for its other end.
@@ -228,102 +229,6 @@ impl AsFd for Dir {
     }
 }
 
-/// Something under a temporary name, waiting for its real one. Dropping it removes it.
-#[derive(Debug)]
-pub struct Staged<'d> {
-    folder: &'d Dir,
-    name: Option<String>,
-}
-
-impl<'d> Staged<'d> {
-    /// How every temporary name starts.
-    pub const PREFIX: &'static str = ".pinfold-tmp-";
-
-    /// A new, empty file in `folder`.
-    pub fn file(folder: &'d Dir, mode: u32) -> io::Result<(Self, File)> {
-        Self::make(folder, |name| folder.create_new(name, mode))
-    }
-
-    /// A new symlink in `folder`.
-    pub fn symlink(folder: &'d Dir, target: &Path) -> io::Result<Self> {
-        Ok(Self::make(folder, |name| {
-            Ok(rustix::fs::symlinkat(target, folder, name)?)
-        })?
-        .0)
-    }
-
-    /// A second name for the file `name`.
-    pub(crate) fn link(folder: &'d Dir, name: &OsStr) -> io::Result<Self> {
-        let link = |to: &str| {
-            Ok(rustix::fs::linkat(
-                folder,
-                name,
-                folder,
-                to,
-                AtFlags::empty(),
-            )?)
-        };
-        Ok(Self::make(folder, link)?.0)
-    }
-
-    /// The file `name`, moved out of the way.
-    pub(crate) fn aside(folder: &'d Dir, name: &OsStr) -> io::Result<Self> {
-        Ok(Self::make(folder, |to| {
-            Ok(rustix::fs::renameat(folder, name, folder, to)?)
-        })?
-        .0)
-    }
-
-    fn make<T>(folder: &'d Dir, make: impl FnOnce(&str) -> io::Result<T>) -> io::Result<(Self, T)> {
-        let name = format!("{}{:016x}", Self::PREFIX, RandomState::new().hash_one(()));
-        let made = make(&name)?;
-        let name = Some(name);
-        Ok((Self { folder, name }, made))
-    }
-
-    /// Takes the place of `name` in the same folder, or of nothing.
-    pub fn replace(mut self, name: impl AsRef<OsStr>) -> io::Result<()> {
-        self.rename(name.as_ref())
-    }
-
-    /// Like [`Self::replace`], but on failure it stays, and the error names it.
-    pub(crate) fn restore(mut self, name: &OsStr) -> Result<(), String> {
-        self.rename(name)
-            .map_err(|_| self.name.take().unwrap_or_default())
-    }
-
-    /// Takes the name `name`, which must be free.
-    pub(crate) fn create(mut self, name: &OsStr) -> io::Result<()> {
-        let (folder, from) = (self.folder, self.name.as_deref().unwrap_or_default());
-        let flags = rustix::fs::RenameFlags::NOREPLACE;
-        match rustix::fs::renameat_with(folder, from, folder, name, flags) {
-            Ok(()) => self.name = None,
-            // The file system lacks the flag.
-            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => match folder.stat(name) {
-                Ok(_) => return Err(Errno::EXIST.into()),
-                Err(_) => self.rename(name)?,
-            },
-            Err(error) => return Err(error.into()),
-        }
-        Ok(())
-    }
-
-    fn rename(&mut self, to: &OsStr) -> io::Result<()> {
-        let from = self.name.as_deref().filter(|_| is_one_name(to.as_ref()));
-        rustix::fs::renameat(self.folder, from.ok_or(Errno::INVAL)?, self.folder, to)?;
-        self.name = None;
-        Ok(())
-    }
-}
-
-impl Drop for Staged<'_> {
-    fn drop(&mut self) {
-        if let Some(name) = &self.name {
-            let _ = rustix::fs::unlinkat(self.folder, name, AtFlags::empty());
-        }
-    }
-}
-
 pub(crate) fn kind(stat: &Stat) -> FileType {
     FileType::from_raw_mode(stat.st_mode)
 }
@@ -336,7 +241,7 @@ fn to_mode(bits: u32) -> Mode {
     Mode::from_raw_mode(bits as rustix::fs::RawMode)
 }
 
-fn is_one_name(path: &Path) -> bool {
+pub(crate) fn is_one_name(path: &Path) -> bool {
     let bytes = path.as_os_str().as_bytes();
     !matches!(bytes, b"" | b"..") && !bytes.contains(&b'/')
 }
@@ -382,5 +287,34 @@ mod tests {
             assert_eq!(stepwise.is_ok(), opens, "{path}");
             assert_eq!(dir.read(path).is_ok(), opens, "{path}");
         }
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn the_stepwise_walk_holds_while_a_folder_is_swapped_for_a_link() {
+        use rustix::fs::{RenameFlags, renameat_with};
+
+        let world = World::new();
+        world.write("a/b/canary", "inside");
+        symlink(&world.outside, world.workspace.join("a/twin")).unwrap();
+        let dir = Dir::open(&world.workspace).unwrap();
+        let names = names("a/b/canary".as_ref()).unwrap();
+        let read = || {
+            let file = dir.step_by_step(&names, FILE | ALWAYS, Mode::empty());
+            io::read_to_string(File::from(file.ok()?)).ok()
+        };
+        std::thread::scope(|scope| {
+            let reader = scope.spawn(|| {
+                let (mut last, mut swaps_seen) = (None, 0);
+                while swaps_seen < 50 {
+                    let text = read();
+                    assert!(matches!(text.as_deref(), None | Some("inside")));
+                    swaps_seen += usize::from(std::mem::replace(&mut last, text) != last);
+                }
+            });
+            while !reader.is_finished() {
+                renameat_with(&dir, "a/b", &dir, "a/twin", RenameFlags::EXCHANGE).unwrap();
+            }
+        });
     }
 }

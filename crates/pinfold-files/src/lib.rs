@@ -16,6 +16,7 @@ mod reach;
 mod read;
 mod resolve;
 mod search;
+mod staged;
 mod text;
 pub mod walk;
 mod write;
@@ -27,8 +28,9 @@ use std::sync::Arc;
 
 use pinfold_policy::{Paths, Secrets};
 
-pub use dir::{Dir, Staged};
+pub use dir::Dir;
 pub use error::{ErrorCode, ToolError};
+pub use staged::Staged;
 pub use write::{Change, CommitError, unified_diff};
 
 type Result<T, E = ToolError> = std::result::Result<T, E>;

@@ -140,7 +140,8 @@ fn the_preview_and_the_diff_tell_what_the_turn_did() {
     assert_eq!(
         preview.split_once(":\n").unwrap().1,
         "  restore  changed\n  recreate gone\n  remove   new/\n  remove   \"new/\\u{1b}[2J\\u{202e}\"\n  chmod    run\n\
-         Not covered:\n  ignored folders and build output: target\n  git's commits, branches, index and stash\n  \
+         Not covered:\n  ignored folders and build output: target\n  hidden and read-only paths\n  \
+         git's commits, branches, index and stash\n  \
          other roots, and anything else outside the workspace"
     );
     let diff = rig.checkpoints.diff(&plan).unwrap();

@@ -48,6 +48,9 @@ pub(crate) fn is_plain_utf8(bytes: &[u8]) -> bool {
 
 /// The encoding of bytes with no mark. UTF-8 wins unless it is more often broken than not.
 pub(super) fn guess(bytes: &[u8]) -> &'static Encoding {
+    if bytes.is_ascii() {
+        return UTF_8;
+    }
     let first = Encoding::ascii_valid_up_to(bytes);
     let sample = &bytes[first.saturating_sub(LEAD)..bytes.len().min(first + SAMPLE)];
     if Encoding::utf8_valid_up_to(sample) == sample.len() {

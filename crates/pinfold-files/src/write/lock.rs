@@ -19,6 +19,10 @@ use crate::{ErrorCode, Result, ToolError};
 const PATIENCE: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(2);
 
+/// Each lock takes a descriptor. A larger patch has, for its other files, only the check that is
+/// made just before the renames.
+const MOST_HELD: usize = 128;
+
 static BUSY: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 static RELEASED: Condvar = Condvar::new();
 
@@ -43,6 +47,7 @@ impl Locks {
         // In one order everywhere, so that two patches cannot wait for each other.
         let mut steps: Vec<_> = change.steps.iter().collect();
         steps.sort_by_key(|step| &step.path);
+        steps.truncate(MOST_HELD);
         steps.into_iter().try_for_each(|step| locks.flock(step))?;
         Ok(locks)
     }

@@ -13,9 +13,8 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Access, AtFlags};
 
 use super::{Change, CommitError, Step};
-use crate::dir::{Dir, Staged};
 use crate::reach::{Need, Reach, io_error};
-use crate::{ErrorCode, Result, ToolError};
+use crate::{Dir, ErrorCode, Result, Staged, ToolError};
 
 pub(super) fn commit(change: &Change, reach: &Reach<'_>) -> Result<(), CommitError> {
     let mut folders = Folders::default();
