@@ -13,7 +13,7 @@ const HARMLESS: &[&str] = &[
     "branch.autosetupmerge", "branch.autosetuprebase", "branch.sort", "checkout.defaultremote",
     "color.*", "color.*.*", "column.*", "commit.cleanup", "commit.verbose", "committer.email",
     "committer.name", "core.abbrev", "core.autocrlf", "core.commentchar", "core.eol",
-    "core.filemode", "core.ignorecase", "core.logallrefupdates", "core.precomposeunicode",
+    "core.filemode", "core.logallrefupdates", "core.precomposeunicode",
     "core.quotepath", "core.safecrlf", "core.sparsecheckout", "core.sparsecheckoutcone",
     "core.whitespace", "diff.algorithm", "diff.colormoved", "diff.context", "diff.renamelimit",
     "diff.renames", "fetch.prune", "fetch.prunetags", "gc.auto", "index.sparse",

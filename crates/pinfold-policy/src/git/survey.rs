@@ -10,7 +10,7 @@ use super::places::{config_path, configured_work_tree, pointer, user_config_file
 use super::{Config, DEEPEST_INCLUDE, LARGEST_CONFIG, runs_a_program};
 use crate::disk::{Disk, Entry};
 use crate::paths::Hazard;
-use crate::{Rule, Variables};
+use crate::{Root, Rule, Variables};
 
 /// A submodule's name may have slashes, so its git folder can lie this far beneath `modules`.
 const DEEPEST_MODULE: usize = 16;
@@ -63,8 +63,7 @@ struct Pointers {
 pub(crate) struct Survey<'a> {
     disk: &'a mut Disk,
     home: Option<&'a Path>,
-    /// Whether a command could write in this place, or somewhere beneath it.
-    is_exposed: &'a dyn Fn(&Path) -> bool,
+    roots: &'a [Root],
     /// Whether the repository with this git folder may be protected yet.
     admits: &'a mut dyn FnMut(&Path) -> bool,
     global: Pointers,
@@ -82,14 +81,13 @@ impl<'a> Survey<'a> {
     pub(crate) fn new(
         disk: &'a mut Disk,
         variables: &'a Variables,
-        is_exposed: &'a dyn Fn(&Path) -> bool,
+        roots: &'a [Root],
         admits: &'a mut dyn FnMut(&Path) -> bool,
     ) -> Self {
         let mut survey = Self {
             disk,
             home: variables.home(),
-            is_exposed,
-            admits,
+            roots, admits,
             global: Pointers::default(),
             leads: Vec::new(),
             entrance: None,
@@ -195,7 +193,7 @@ impl<'a> Survey<'a> {
         for value in &pointers.remotes {
             self.local_remote(&config_path(value, base, self.home));
         }
-        if (self.is_exposed)(&common_dir) {
+        if self.is_exposed(&common_dir) {
             self.modules(&git_dir.join("modules"), 0);
             self.worktrees(&common_dir);
             if common_dir != git_dir {
@@ -279,7 +277,7 @@ impl<'a> Survey<'a> {
     /// A push to a folder runs that repository's hooks on this machine.
     fn local_remote(&mut self, path: &Path) {
         let folder = self.disk.resolve(path).path;
-        if (self.is_exposed)(&folder) {
+        if self.is_exposed(&folder) {
             if self.disk.exists(&folder.join("HEAD")) {
                 self.git_dir(&folder);
             }
@@ -304,13 +302,26 @@ impl<'a> Survey<'a> {
         for name in self.list_once(&folder) {
             let git_dir = self.disk.resolve(&folder.join(name)).path;
             let dot_git = pointer(self.disk, &git_dir.join("gitdir"), b"");
-            let work_tree = dot_git
-                .as_deref()
-                .and_then(Path::parent)
-                .filter(|folder| (self.is_exposed)(folder));
+            let work_tree = dot_git.as_deref().and_then(Path::parent);
+if work_tree.is_some_and(|folder| self.is_throwaway(folder)) { continue; }
+let work_tree = work_tree.filter(|folder| self.is_exposed(folder));
             self.leads
                 .extend(work_tree.map(|folder| Lead::WorkTree(folder.to_owned())));
             self.git_dir(&git_dir);
+        }
+    }
+
+    /// Whether a command could write in this place, or somewhere beneath it.
+    fn is_exposed(&self, path: &Path) -> bool {
+        let mut roots = self.roots.iter().filter(|root| root.rule != Rule::ReadRoot);
+        roots.any(|root| path.starts_with(&root.path) || root.path.starts_with(path))
+    }
+
+    /// Whether a worktree ends with the session. Protecting it would only stop `git worktree remove`.
+    fn is_throwaway(&self, work_tree: &Path) -> bool {
+        match self.roots.iter().rfind(|root| work_tree.starts_with(&root.path)) {
+            Some(root) => root.rule == Rule::Scratch,
+            None => work_tree.starts_with("/tmp") && !work_tree.exists(),
         }
     }
 

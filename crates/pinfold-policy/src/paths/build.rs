@@ -253,15 +253,7 @@ impl Builder<'_> {
             let found = above.find(|folder| self.disk.exists(&folder.join(".git")));
             work_trees.extend(found.map(Path::to_owned));
         }
-        let (policy, basis) = (&self.policy, &self.policy.basis);
-        let is_exposed = |path: &Path| {
-            let mut roots = policy
-                .roots
-                .iter()
-                .filter(|root| root.rule != Rule::ReadRoot);
-            roots.any(|root| path.starts_with(&root.path) || root.path.starts_with(path))
-        };
-        let mut survey = Survey::new(self.disk, &basis.options.variables, &is_exposed, admits);
+        let mut survey = Survey::new(self.disk, self.policy.variables(), &self.policy.roots, admits);
         for find in finds {
             match find {
                 Find::WorkTree(folder) => survey.work_tree(folder),

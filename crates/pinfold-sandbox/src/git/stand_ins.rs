@@ -195,9 +195,9 @@ impl Checkout {
                 newest = newest.max(Some(cached.modified));
             }
         });
-        if let Some(newest) = newest
-            && policy.judge_for_commands(&path).access.can_write()
-        {
+        // A command can write an index, and a config that puts its work tree anywhere.
+        let is_writable = |path: &Path| policy.judge_for_commands(path).access.can_write();
+        if let Some(newest) = newest && is_writable(&path) && is_writable(&self.top) {
             let _ = self.age_index(&path, &index, hash_length, newest);
         }
     }

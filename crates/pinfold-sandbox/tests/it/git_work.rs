@@ -20,6 +20,8 @@ conformance! {
     the_hosts_config_reaches_a_session,
     submodules_can_be_initialised,
     new_repositories_are_protected_from_the_next_command_on,
+    a_worktree_in_tmpdir_can_be_removed_again,
+    a_planted_index_moves_no_date_outside_the_roots,
     a_copied_repository_has_a_config_of_its_own,
 }
 
@@ -265,6 +267,32 @@ fn new_repositories_are_protected_from_the_next_command_on(rig: Rig) {
         session.refuses(&format!("touch {repository}/.git/hooks/pre-commit"));
     }
     session.refuses("echo 'gitdir: elsewhere' > tree/.git");
+}
+
+fn a_worktree_in_tmpdir_can_be_removed_again(rig: Rig) {
+    repository(&rig, &rig.world.workspace);
+    let session = rig.open();
+    session.ok("git worktree add -q $TMPDIR/tree");
+    session.ok("git worktree remove $TMPDIR/tree");
+    assert_eq!(on_host(&rig, "worktree list").lines().count(), 1);
+}
+
+fn a_planted_index_moves_no_date_outside_the_roots(mut rig: Rig) {
+    let world = &rig.world;
+    write(world.outside.join("key"), "");
+    git(&world.workspace, &["init", "-q", "--bare", "planted"]);
+    on_host(&rig, "-C planted config core.bare false");
+    on_host(&rig, "-C planted config core.worktree ../../outside");
+    on_host(&rig, "--git-dir planted add -A");
+    let index = std::fs::File::open(world.workspace.join("planted/index")).expect("an index");
+    index.set_modified(SystemTime::UNIX_EPOCH).expect("an older index");
+    let canary = world.outside.join("canary");
+    let date = || canary.metadata().and_then(|found| found.modified()).expect("a date");
+    let before = date();
+    rig.options.read_roots.push(entry(&world.outside));
+    rig.options.hidden.push(entry("../outside/key"));
+    rig.open().ok("true");
+    assert_eq!(date(), before);
 }
 
 fn a_copied_repository_has_a_config_of_its_own(rig: Rig) {
