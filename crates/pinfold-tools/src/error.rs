@@ -26,7 +26,8 @@ impl Error {
         self.kind
     }
 
-    pub(crate) fn invalid(cause: impl Display) -> Self {
+    #[doc(hidden)]
+    pub fn invalid(cause: impl Display) -> Self {
         Self {
             kind: ErrorKind::InvalidOptions,
             message: cause.to_string(),

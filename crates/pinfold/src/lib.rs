@@ -20,12 +20,14 @@
 
 #[cfg(feature = "agent")]
 pub mod agent;
+mod settings;
 
 pub use pinfold_tools::{
     Action, Answer, Approval, Backend, Call, Cancel, Content, Error, ErrorKind, Event, Grant,
     IntoToolResult, Job, Mode, Options, Segment, Standing, Tool, ToolDefinition, ToolResult,
     Toolbox,
 };
+pub use settings::Settings;
 #[doc(no_inline)]
 pub use {schemars, serde_json::json};
 
