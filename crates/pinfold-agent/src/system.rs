@@ -70,7 +70,7 @@ fn path_rules(policy: &PathPolicy) -> String {
         false => "Other paths are closed.",
     };
     format!(
-        "You can use {places}. {others} Secrets are hidden; git's hooks and config are read-only."
+        "You can use these places: {places}. {others} Secrets are hidden; git's hooks and config are read-only."
     )
 }
 

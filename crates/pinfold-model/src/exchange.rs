@@ -175,8 +175,7 @@ impl<'a> Exchange<'a> {
         let status = response.status();
         if !status.is_success() {
             self.billable = false;
-            let body = self.body(&mut response, MAX_ERROR_BYTES).await;
-            let body = body.unwrap_or_default();
+            let (body, _) = self.body(&mut response, MAX_ERROR_BYTES).await;
             return Err(Error::from_status(
                 model,
                 status.as_u16(),
@@ -191,13 +190,13 @@ impl<'a> Exchange<'a> {
                 Err(self.foreign())
             }
             json if json.starts_with(b"application/json") => {
-                let body = self.body(&mut response, MAX_STREAM_BYTES).await?;
+                let (body, failure) = self.body(&mut response, MAX_STREAM_BYTES).await;
                 match serde_json::from_slice(&body) {
                     Ok(whole) => self.decode(model.api().as_event(whole))?,
                     // A stream under the wrong label.
                     Err(_) => self.take(&body)?,
                 }
-                self.end(self.foreign())
+                self.end(failure.unwrap_or_else(|| self.foreign()))
             }
             _ => Ok(State::Streaming(response)),
         }
@@ -263,17 +262,18 @@ impl<'a> Exchange<'a> {
         })
     }
 
-    async fn body(&self, response: &mut Response, limit: usize) -> Result<Vec<u8>, Error> {
+    /// As much of the body as arrives. It can be whole even if the connection then ends badly.
+    async fn body(&self, response: &mut Response, limit: usize) -> (Vec<u8>, Option<Error>) {
         let mut body = Vec::new();
         while body.len() <= limit {
-            let chunk = timeout(self.model().stall_timeout(), response.chunk()).await;
-            match chunk.map_err(|_| self.stalled())? {
-                Ok(Some(bytes)) => body.extend_from_slice(&bytes),
-                Ok(None) => break,
-                Err(error) => return Err(self.broken(error)),
+            match timeout(self.model().stall_timeout(), response.chunk()).await {
+                Ok(Ok(Some(bytes))) => body.extend_from_slice(&bytes),
+                Ok(Ok(None)) => break,
+                Ok(Err(error)) => return (body, Some(self.broken(error))),
+                Err(_) => return (body, Some(self.stalled())),
             }
         }
-        Ok(body)
+        (body, None)
     }
 
     fn passing(&self, what: &str) -> Error {
@@ -297,11 +297,17 @@ impl<'a> Exchange<'a> {
             return self.passing(&format!("dropped the connection: {cause}"));
         }
         let address = self.model().address();
-        let fix = "Check the address, and that the server is running.";
-        Error::new(
-            ErrorKind::Unreachable,
-            format!("Cannot reach {address}: {cause}. {fix}"),
-        )
+        let (kind, fix) = match cause.contains("certificate") {
+            true => (
+                ErrorKind::Rejected,
+                "To trust a private CA, name its file in SSL_CERT_FILE.",
+            ),
+            false => (
+                ErrorKind::Unreachable,
+                "Check the address, and that the server is running.",
+            ),
+        };
+        Error::new(kind, format!("Cannot reach {address}: {cause}. {fix}"))
     }
 
     fn foreign(&self) -> Error {

@@ -10,7 +10,8 @@ use crate::budget::USEFUL_REPLY;
 use crate::history::{Record, summary_message};
 
 /// Providers refuse requests of about 32 MB, which images reach long before the context is full.
-const MOST_REQUEST_BYTES: usize = 20 << 20;
+/// This also bounds memory when the size of the context is unknown.
+const MOST_REQUEST_BYTES: usize = 16 << 20;
 const LONGEST_SUMMARY: u64 = 8_000;
 /// The part of a call or a result that a summary is written from.
 const MOST_DETAIL_BYTES: usize = 2_000;

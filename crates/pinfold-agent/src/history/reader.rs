@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::record::{FORMAT, Header, Line, VERSION};
 use crate::{Error, ErrorKind};
@@ -89,7 +89,7 @@ impl<'a> Reader<'a> {
             let parsed = match serde_json::from_slice(text) {
                 _ if text.trim_ascii().is_empty() => None,
                 Ok(parsed) => Some(parsed),
-                Err(cause) if has_end || cause.is_data() => {
+                Err(cause) if has_end || starts_with_a_whole_value(text) => {
                     return Err(self.damaged(without_position(&cause)));
                 }
                 Err(_) => {
@@ -114,6 +114,12 @@ impl<'a> Reader<'a> {
         );
         Error::new(ErrorKind::History, message)
     }
+}
+
+/// Then it is more than a line cut short, and dropping it would lose a record.
+fn starts_with_a_whole_value(text: &[u8]) -> bool {
+    let mut values = serde_json::Deserializer::from_slice(text).into_iter::<IgnoredAny>();
+    values.next().is_some_and(|first| first.is_ok())
 }
 
 /// The parser's own position counts from the start of the line, and would mislead.

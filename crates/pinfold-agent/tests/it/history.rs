@@ -174,6 +174,7 @@ async fn other_damage_and_newer_formats_are_reported_and_left_alone() {
             SAMPLE.replace("\"version\":1", "\"version\":2"),
             "format version 2",
         ),
+        (SAMPLE.replace('\n', "\r"), "damaged at line 1"),
         (
             "my notes, with no line feed".into(),
             "not a Pinfold session",

@@ -172,6 +172,16 @@ async fn a_stream_that_drops_or_ends_early_is_never_taken_for_a_reply() {
 }
 
 #[tokio::test]
+async fn a_reply_that_is_whole_stands_even_if_the_connection_then_drops() {
+    let chunk = json!({"choices": [{"delta": {"content": "Hi"}, "finish_reason": "stop"}]});
+    let server = Server::start([Reply::events([chunk]).drop_connection()]);
+    let (_, reply) = step(&mut conversation(server.model("compatible/test")))
+        .await
+        .unwrap();
+    assert!(reply.blocks.len() == 1 && reply.usage.estimated);
+}
+
+#[tokio::test]
 async fn a_stalled_stream_fails_and_its_usage_is_estimated() {
     for model in MODELS {
         let server = Server::start([Reply::new().wait_for(&Hold::new())]);
