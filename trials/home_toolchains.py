@@ -112,6 +112,7 @@ def install_toolchains(home: Path) -> dict[str, str]:
         # The copied interpreter was linked to find its library where the original lies.
         "LD_LIBRARY_PATH": str(own_python / "lib"),
         "UV_SYSTEM_CERTS": "1",
+        "npm_config_update_notifier": "false",
     }
 
 

@@ -87,7 +87,8 @@ impl<'a> Survey<'a> {
         let mut survey = Self {
             disk,
             home: variables.home(),
-            roots, admits,
+            roots,
+            admits,
             global: Pointers::default(),
             leads: Vec::new(),
             entrance: None,
@@ -303,8 +304,10 @@ impl<'a> Survey<'a> {
             let git_dir = self.disk.resolve(&folder.join(name)).path;
             let dot_git = pointer(self.disk, &git_dir.join("gitdir"), b"");
             let work_tree = dot_git.as_deref().and_then(Path::parent);
-if work_tree.is_some_and(|folder| self.is_throwaway(folder)) { continue; }
-let work_tree = work_tree.filter(|folder| self.is_exposed(folder));
+            if work_tree.is_some_and(|folder| self.is_throwaway(folder)) {
+                continue;
+            }
+            let work_tree = work_tree.filter(|folder| self.is_exposed(folder));
             self.leads
                 .extend(work_tree.map(|folder| Lead::WorkTree(folder.to_owned())));
             self.git_dir(&git_dir);
@@ -319,7 +322,11 @@ let work_tree = work_tree.filter(|folder| self.is_exposed(folder));
 
     /// Whether a worktree ends with the session. Protecting it would only stop `git worktree remove`.
     fn is_throwaway(&self, work_tree: &Path) -> bool {
-        match self.roots.iter().rfind(|root| work_tree.starts_with(&root.path)) {
+        match self
+            .roots
+            .iter()
+            .rfind(|root| work_tree.starts_with(&root.path))
+        {
             Some(root) => root.rule == Rule::Scratch,
             None => work_tree.starts_with("/tmp") && !work_tree.exists(),
         }

@@ -253,7 +253,12 @@ impl Builder<'_> {
             let found = above.find(|folder| self.disk.exists(&folder.join(".git")));
             work_trees.extend(found.map(Path::to_owned));
         }
-        let mut survey = Survey::new(self.disk, self.policy.variables(), &self.policy.roots, admits);
+        let mut survey = Survey::new(
+            self.disk,
+            self.policy.variables(),
+            &self.policy.roots,
+            admits,
+        );
         for find in finds {
             match find {
                 Find::WorkTree(folder) => survey.work_tree(folder),

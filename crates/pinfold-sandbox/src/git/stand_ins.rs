@@ -197,7 +197,10 @@ impl Checkout {
         });
         // A command can write an index, and a config that puts its work tree anywhere.
         let is_writable = |path: &Path| policy.judge_for_commands(path).access.can_write();
-        if let Some(newest) = newest && is_writable(&path) && is_writable(&self.top) {
+        if let Some(newest) = newest
+            && is_writable(&path)
+            && is_writable(&self.top)
+        {
             let _ = self.age_index(&path, &index, hash_length, newest);
         }
     }

@@ -285,9 +285,16 @@ fn a_planted_index_moves_no_date_outside_the_roots(mut rig: Rig) {
     on_host(&rig, "-C planted config core.worktree ../../outside");
     on_host(&rig, "--git-dir planted add -A");
     let index = std::fs::File::open(world.workspace.join("planted/index")).expect("an index");
-    index.set_modified(SystemTime::UNIX_EPOCH).expect("an older index");
+    index
+        .set_modified(SystemTime::UNIX_EPOCH)
+        .expect("an older index");
     let canary = world.outside.join("canary");
-    let date = || canary.metadata().and_then(|found| found.modified()).expect("a date");
+    let date = || {
+        canary
+            .metadata()
+            .and_then(|found| found.modified())
+            .expect("a date")
+    };
     let before = date();
     rig.options.read_roots.push(entry(&world.outside));
     rig.options.hidden.push(entry("../outside/key"));
