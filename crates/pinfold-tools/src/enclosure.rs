@@ -96,6 +96,7 @@ impl Enclosure {
             allow_loopback: network.allow_loopback,
             helper_path: execution.helper_path.clone(),
             accept_loss: execution.accept_loss.clone(),
+            ..Config::default()
         };
         Ok(Self(Arc::new(Parts {
             executor: Executor::new(paths.clone(), config),
