@@ -7,6 +7,7 @@ use crate::{AgentOptions, Client, Error, McpServer, Session};
 
 impl AgentOptions {
     /// The options that settings describe, with keys from the providers' usual variables.
+    #[doc(hidden)]
     pub fn from_settings(settings: &Settings) -> Self {
         let agent = settings.agent();
         let mut model = model(&agent);

@@ -17,6 +17,7 @@ pub struct ModelOptions {
     /// over HTTPS.
     pub base_url_trusted: bool,
     /// Where the key comes from.
+    #[doc(hidden)]
     pub keys: Keys,
     /// Replaces the catalog's price.
     pub price: Option<Price>,

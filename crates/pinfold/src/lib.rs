@@ -36,4 +36,5 @@ pub use {schemars, serde_json::json};
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/library.md")]
 #[doc = include_str!("../../../docs/modes.md")]
+#[cfg_attr(feature = "agent", doc = include_str!("../../../docs/agent.md"))]
 struct Manual;
