@@ -7,7 +7,9 @@ use std::sync::{Arc, Mutex};
 use pinfold_files::{CommandView, ErrorCode, Files, ToolError};
 use pinfold_gate::{Decision, Destination, Gate, GateConfig, HostSockets};
 use pinfold_policy::{EnvFilter, EnvRule, PathOptions, Paths, Secrets, Source, Variables};
-use pinfold_sandbox::{Backend, Config, Executor, Network, refusals, refusals_despite_success};
+use pinfold_sandbox::{
+    Backend, Config, Executor, HeadStart, Network, refusals, refusals_despite_success,
+};
 
 use crate::approval::Approver;
 use crate::event::Observer;
@@ -44,6 +46,17 @@ pub struct Aftermath {
 impl Enclosure {
     /// Checks the options. No process starts before the first command.
     pub fn open(options: &Options) -> Result<Self, Error> {
+        Self::join(options, None)
+    }
+
+    /// As [`Self::open`], for a caller that will run a command at once: the sandbox's helper starts
+    /// while the policy is worked out.
+    pub fn open_for_a_command(options: &Options) -> Result<Self, Error> {
+        // If this fails, so will the command, and it says why.
+        Self::join(options, HeadStart::new(&sandbox_config(options)).ok())
+    }
+
+    fn join(options: &Options, head_start: Option<HeadStart>) -> Result<Self, Error> {
         let variables = options.user_variables();
         let paths =
             Paths::open(path_options(options, variables.clone())).map_err(Error::invalid)?;
@@ -52,7 +65,7 @@ impl Enclosure {
             .secrets
             .with(options.environment.secrets.iter().cloned());
 
-        let (network, execution) = (&options.network, &options.execution);
+        let network = &options.network;
         let workspace = paths.current().workspace().to_owned();
         let sockets: Vec<_> = network
             .sockets
@@ -65,19 +78,14 @@ impl Enclosure {
             environment.variables.set(name, value);
         }
 
-        let is_confined = !execution.unconfined && execution.backend != Backend::None;
+        let config = sandbox_config(options);
+        let is_confined = config.backend != Backend::None;
         let refused_hosts = Arc::default();
         // Built even where it will not be used, so that a bad rule is always an error.
         let gate = open_gate(options, variables, &paths, Arc::clone(&refused_hosts))?;
         let gate = (is_confined && !network.unrestricted).then_some(gate);
 
         let config = Config {
-            backend: if is_confined {
-                execution.backend
-            } else {
-                Backend::None
-            },
-            session: execution.session,
             env: environment
                 .variables
                 .iter()
@@ -87,19 +95,13 @@ impl Enclosure {
                 .clone()
                 .map_or(Network::Unrestricted, |gate| Network::Gated(Arc::new(gate))),
             host_sockets: sockets.paths(),
-            limits: pinfold_sandbox::Limits {
-                max_memory: execution.max_memory,
-                max_processes: execution.max_processes.map(u64::from),
-                max_temp_bytes: execution.max_temp_bytes,
-            },
-            allow_user_namespaces: execution.allow_user_namespaces,
-            allow_loopback: network.allow_loopback,
-            helper_path: execution.helper_path.clone(),
-            accept_loss: execution.accept_loss.clone(),
-            ..Config::default()
+            ..config
         };
         Ok(Self(Arc::new(Parts {
-            executor: Executor::new(paths.clone(), config),
+            executor: match head_start {
+                Some(head_start) => Executor::with_head_start(paths.clone(), config, head_start),
+                None => Executor::new(paths.clone(), config),
+            },
             observer: options.observer.clone(),
             paths,
             gate,
@@ -231,6 +233,36 @@ impl CommandView for Enclosure {
 
     fn tmpdir(&self) -> Option<PathBuf> {
         self.executor().tmpdir().ok().map(Path::to_owned)
+    }
+}
+
+/// All of the sandbox's settings that need no policy.
+fn sandbox_config(options: &Options) -> Config {
+    let (network, execution) = (&options.network, &options.execution);
+    let backend = if execution.unconfined {
+        Backend::None
+    } else {
+        execution.backend
+    };
+    let is_open = backend == Backend::None || network.unrestricted;
+    Config {
+        backend,
+        session: execution.session,
+        network: if is_open {
+            Network::Unrestricted
+        } else {
+            Network::None
+        },
+        limits: pinfold_sandbox::Limits {
+            max_memory: execution.max_memory,
+            max_processes: execution.max_processes.map(u64::from),
+            max_temp_bytes: execution.max_temp_bytes,
+        },
+        allow_user_namespaces: execution.allow_user_namespaces,
+        allow_loopback: network.allow_loopback,
+        helper_path: execution.helper_path.clone(),
+        accept_loss: execution.accept_loss.clone(),
+        ..Config::default()
     }
 }
 

@@ -35,13 +35,14 @@ impl Run for Exec {
             return Err(Failure::usage("name a program"));
         };
         let settings = self.flags.load()?;
-        let enclosure =
-            Enclosure::open(&settings.options()).map_err(|error| match error.kind() {
+        let enclosure = Enclosure::open_for_a_command(&settings.options()).map_err(|error| {
+            match error.kind() {
                 pinfold_tools::ErrorKind::SandboxUnavailable => {
                     Failure::new(Status::SANDBOX_UNAVAILABLE, error)
                 }
                 _ => error.into(),
-            })?;
+            }
+        })?;
         let folder = start_folder(&settings);
         let (tap, stderr) = enclosure
             .is_confined()
