@@ -3,11 +3,14 @@
 //! - `settings`: the user's identity and preferences, without their credentials.
 //! - `drafts`: lets `push -u` and its like change the config, once the change has been checked.
 //! - `stand_ins`: makes a hidden file look unchanged, so that git leaves it alone.
+//! - `skipping`: does the same through the index, where there are no mounts.
 
 mod drafts;
 mod folder;
 mod index;
 mod settings;
+#[cfg(target_os = "linux")]
+pub(crate) mod skipping;
 mod stand_ins;
 
 use std::ffi::OsString;

@@ -239,7 +239,7 @@ impl Checkout {
     }
 }
 
-fn hash_length(policy: &PathPolicy, git_dir: &Path) -> usize {
+pub(super) fn hash_length(policy: &PathPolicy, git_dir: &Path) -> usize {
     let repository = policy.repositories().iter().find(|r| r.git_dir == git_dir);
     let text =
         repository.and_then(|r| folder::read(&r.common_dir.join("config"), LARGEST_CONFIG).ok());

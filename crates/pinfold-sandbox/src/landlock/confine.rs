@@ -26,7 +26,7 @@ pub(super) fn confine(settings: &Settings) -> Result<Vec<OwnedFd>> {
     let mut filter = Filter::new();
     filter.at_or_above(FIRST_UNKNOWN_CALL, Action::ABSENT);
     filter.refuse_dangerous_calls(false);
-    refuse_shared_objects(&mut filter);
+    refuse_shared_objects(&mut filter, settings);
     refuse_file_ioctls(&mut filter);
     guard_processes(&mut filter, settings);
     guard_sockets(&mut filter, settings);
@@ -76,17 +76,23 @@ fn keep_the_broker_informed(filter: &mut Filter) {
 }
 
 /// These belong to the whole machine, and have no path to judge.
-fn refuse_shared_objects(filter: &mut Filter) {
-    let system_v = [
-        [SYS_shmget, SYS_shmat, SYS_shmctl],
-        [SYS_semget, SYS_semop, SYS_semctl],
-        [SYS_semtimedop, SYS_msgget, SYS_msgctl],
-    ];
-    filter
-        .always(system_v.as_flattened(), Action::ABSENT)
-        .always(&[SYS_msgsnd, SYS_msgrcv], Action::ABSENT)
-        .always(&[SYS_mq_open, SYS_mq_unlink], Action::ABSENT)
-        .always(&[SYS_fanotify_init], Action::ABSENT);
+fn refuse_shared_objects(filter: &mut Filter, settings: &Settings) {
+    filter.always(
+        &[SYS_mq_open, SYS_mq_unlink, SYS_fanotify_init],
+        Action::ABSENT,
+    );
+    if !settings.has_broker {
+        filter
+            .always(&[SYS_shmget, SYS_shmat, SYS_shmctl], Action::ABSENT)
+            .always(
+                &[SYS_semget, SYS_semop, SYS_semtimedop, SYS_semctl],
+                Action::ABSENT,
+            )
+            .always(
+                &[SYS_msgget, SYS_msgsnd, SYS_msgrcv, SYS_msgctl],
+                Action::ABSENT,
+            );
+    }
 }
 
 /// A file's owner can change its flags, and on Btrfs much more, through a read-only descriptor.

@@ -41,7 +41,7 @@ pub(super) fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
 }
 
 /// A path that leads this process to the very file behind `handle`, even if that is a symlink.
-pub(super) fn link(handle: impl AsFd) -> PathBuf {
+pub(super) fn link(handle: &impl AsFd) -> PathBuf {
     format!("/proc/self/fd/{}", handle.as_fd().as_raw_fd()).into()
 }
 

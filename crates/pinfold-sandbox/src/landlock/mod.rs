@@ -10,6 +10,7 @@ mod confine;
 mod exact;
 mod home;
 mod kernel;
+mod leftovers;
 mod rules;
 mod session;
 mod shared_tmp;
@@ -26,10 +27,9 @@ use pinfold_policy::{Access, PathPolicy, Rule};
 use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
 
-use self::exact::Identity;
 use self::kernel::Kernel;
+use self::leftovers::Leftover;
 use self::session::Session;
-use self::shared_tmp::Claims;
 use crate::backend::{self, Context, Driver, Synced};
 use crate::error::Step;
 use crate::helper::keeper::Call;
@@ -40,8 +40,8 @@ pub(crate) enum Request {
     /// Start a supervisor on the socket that comes with this. The reply is its process id, with
     /// the listener for its broker.
     Start(Settings),
-    /// Remove this entry of a shared folder at the end. The reply is `()`.
-    Claim(OsString, Identity),
+    /// Remove this at the end. The reply is `()`.
+    Remove(Leftover),
 }
 
 /// What is fixed for the life of a supervisor.
@@ -53,9 +53,9 @@ pub(crate) struct Settings {
     has_broker: bool,
 }
 
-/// The keeper's half. Dropping it removes what commands left in the shared folders.
+/// The keeper's half. Dropping it removes what commands left on the host.
 #[derive(Default)]
-pub(crate) struct Served(Claims);
+pub(crate) struct Served(leftovers::List);
 
 impl Served {
     pub(crate) fn serve(&mut self, request: Request, mut call: Call<'_>) {
@@ -66,8 +66,8 @@ impl Served {
                 let started = call.start_supervisor(fork, || confine::confine(&settings));
                 call.reply(started.map(|listener| (Pid::as_raw(supervisor), listener)));
             }
-            Request::Claim(path, identity) => {
-                self.0.add(path.into(), identity);
+            Request::Remove(leftover) => {
+                self.0.add(leftover);
                 call.reply(Ok(((), Vec::new())));
             }
         }

@@ -1,11 +1,13 @@
 //! What one sandbox's driver and brokers share.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use pinfold_policy::PathPolicy;
 
 use super::home::Home;
+use super::leftovers::Leftovers;
 use super::shared_tmp::SharedTmp;
 use super::spellings::Spellings;
 use super::{Kernel, variables};
@@ -23,6 +25,7 @@ pub(super) struct Session {
     pub(super) is_root: bool,
     pub(super) git: Git,
     pub(super) home: Home,
+    pub(super) leftovers: Arc<Leftovers>,
     pub(super) shared_tmp: SharedTmp,
     pub(super) spellings: Spellings,
     /// The gateway's files: where each resolves, and the gateway's name for it.
@@ -44,12 +47,14 @@ impl Session {
             .flat_map(|it| it.files());
         let cargo_home = variables::host_cargo_home(policy)
             .filter(|_| variables::has_cargo_build(&config.env, policy));
+        let leftovers = Leftovers::new(&context.keeper);
         Ok(Self {
             kernel,
             is_root: rustix::process::geteuid().is_root(),
             git: Git::new(&annex).step("prepare for git")?,
             home: Home::new(&annex, policy).step("create the private home folder")?,
-            shared_tmp: SharedTmp::new(&context.keeper, &annex),
+            shared_tmp: SharedTmp::new(Arc::clone(&leftovers), &annex),
+            leftovers,
             spellings: Spellings::default(),
             generated: files
                 .map(|(path, _)| (policy.resolve(&path), path))

@@ -5,16 +5,15 @@ use std::collections::{HashMap, VecDeque};
 use std::fs;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, RenameFlags, Timespec, Timestamps};
 use rustix::io::{Errno, Result};
 
-use super::Request;
 use super::exact::{self, Identity};
+use super::leftovers::{Leftover, Leftovers};
 use crate::helper::folder;
-use crate::keeper::Keeper;
-use crate::{backend, lock};
+use crate::lock;
 
 const SHARED: [&str; 2] = ["/tmp", "/dev/shm"];
 
@@ -37,34 +36,9 @@ pub(super) enum Standing {
     Foreign,
 }
 
-/// Entries of the shared folders, which are removed when this is dropped.
-#[derive(Default)]
-pub(crate) struct Claims(HashMap<PathBuf, Identity>);
-
-impl Claims {
-    pub(super) fn add(&mut self, path: PathBuf, identity: Identity) {
-        // Forgets what has been removed, just often enough that the table need not grow.
-        if self.0.len() == self.0.capacity() {
-            self.0.retain(|path, identity| identity.is_at(path));
-        }
-        self.0.insert(path, identity);
-    }
-}
-
-impl Drop for Claims {
-    fn drop(&mut self) {
-        for (path, identity) in &self.0 {
-            if identity.is_at(path) && fs::remove_file(path).is_err() {
-                folder::remove(path);
-            }
-        }
-    }
-}
-
 pub(super) struct SharedTmp {
-    claims: Mutex<Claims>,
-    /// It has a copy of the claims, in case the host is killed.
-    keeper: Weak<Keeper>,
+    claims: Mutex<HashMap<PathBuf, Identity>>,
+    leftovers: Arc<Leftovers>,
     spares: Mutex<Spares>,
 }
 
@@ -81,10 +55,10 @@ struct Spares {
 
 impl SharedTmp {
     /// `store` is out of commands' reach.
-    pub(super) fn new(keeper: &Arc<Keeper>, store: &Path) -> Self {
+    pub(super) fn new(leftovers: Arc<Leftovers>, store: &Path) -> Self {
         Self {
             claims: Mutex::default(),
-            keeper: Arc::downgrade(keeper),
+            leftovers,
             spares: Mutex::new(Spares {
                 store: store.to_owned(),
                 made: 0,
@@ -100,7 +74,7 @@ impl SharedTmp {
         };
         let claims = lock(&self.claims);
         match Identity::of(CWD, top) {
-            Ok(found) if claims.0.get(top) == Some(&found) => Standing::Ours,
+            Ok(found) if claims.get(top) == Some(&found) => Standing::Ours,
             Err(Errno::NOENT) if top == path => Standing::Vacant,
             _ => Standing::Foreign,
         }
@@ -111,24 +85,23 @@ impl SharedTmp {
         let mut claims = lock(&self.claims);
         let created = create()?;
         let identity = Identity::of(CWD, path)?;
-        claims.add(path.to_owned(), identity);
-        drop(claims);
-        if let Some(keeper) = self.keeper.upgrade() {
-            let request = Request::Claim(path.into(), identity);
-            // If the keeper has gone, the host's copy does the removing.
-            let _ = keeper.ask::<()>(backend::Request::Landlock(request), &[]);
+        if claims.len() == claims.capacity() {
+            claims.retain(|path, identity| identity.is_at(path));
         }
+        claims.insert(path.to_owned(), identity);
+        drop(claims);
+        self.leftovers.add(Leftover::Entry(path.into(), identity));
         Ok(created)
     }
 
     /// All that is the session's, or is about to be.
     pub(super) fn holdings(&self) -> Vec<PathBuf> {
         let mut claims = lock(&self.claims);
-        claims.0.retain(|path, identity| identity.is_at(path));
+        claims.retain(|path, identity| identity.is_at(path));
         let mut spares = lock(&self.spares);
         spares.restock();
         let spares = spares.files.iter().chain(&spares.folders);
-        claims.0.keys().chain(spares).cloned().collect()
+        claims.keys().chain(spares).cloned().collect()
     }
 
     /// Creates the file `path` from a spare, if it is directly in `/tmp` and one is left.

@@ -7,6 +7,8 @@ pub(crate) mod linux;
 pub(crate) mod notify;
 pub(crate) mod signals;
 pub(crate) mod spawn;
+#[cfg(target_os = "linux")]
+pub(crate) mod system_v;
 
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};

@@ -48,9 +48,18 @@ impl Listener {
 
     /// Answers with a copy of `file`, and returns its number in the caller.
     pub(crate) fn answer_with(&self, id: u64, file: BorrowedFd<'_>, cloexec: bool) -> Result<i32> {
+        self.add(id, file, cloexec, libc::SECCOMP_ADDFD_FLAG_SEND as u32)
+    }
+
+    /// Likewise, but the caller goes on waiting.
+    pub(crate) fn install(&self, id: u64, file: BorrowedFd<'_>, cloexec: bool) -> Result<i32> {
+        self.add(id, file, cloexec, 0)
+    }
+
+    fn add(&self, id: u64, file: BorrowedFd<'_>, cloexec: bool, flags: u32) -> Result<i32> {
         let mut addition = libc::seccomp_notif_addfd {
             id,
-            flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
+            flags,
             srcfd: file.as_raw_fd() as u32,
             newfd: 0,
             newfd_flags: if cloexec { libc::O_CLOEXEC as u32 } else { 0 },
@@ -171,6 +180,6 @@ pub(crate) fn restrict_thread(ruleset: BorrowedFd<'_>) -> Result<()> {
         .map(drop)
 }
 
-fn outcome(returned: c_long) -> Result<i64> {
+pub(super) fn outcome(returned: c_long) -> Result<i64> {
     super::check(returned).map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO))
 }

@@ -82,7 +82,7 @@ impl Drop for Signals {
 }
 
 /// Keeps [`Signals`] that a fork inherited from writing to a descriptor that it has closed.
-pub(super) fn block_all() {
+pub(crate) fn block_all() {
     // SAFETY: the set is a valid value on this stack.
     unsafe { libc::sigprocmask(libc::SIG_SETMASK, &all_but(&[]), ptr::null_mut()) };
 }

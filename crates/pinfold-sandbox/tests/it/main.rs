@@ -7,13 +7,21 @@
 mod rig;
 
 mod attached;
+#[cfg(target_os = "linux")]
+mod back_doors;
 mod files;
 mod git_work;
 mod isolation;
+#[cfg(target_os = "linux")]
+mod landlock_only;
 mod limits;
 mod live;
 mod protected_paths;
+#[cfg(target_os = "linux")]
+mod races;
 mod refusals;
 mod sealed;
 mod supervision;
+#[cfg(target_os = "linux")]
+mod system_calls;
 mod work;

@@ -59,6 +59,9 @@ impl Rig {
             backend,
             session: true,
             env,
+            most_landlock_abi: std::env::var(LANDLOCK_ABI)
+                .ok()
+                .and_then(|it| it.parse().ok()),
             ..Config::default()
         };
         Self {
@@ -107,6 +110,9 @@ impl Rig {
         }
     }
 }
+
+/// Runs the landlock backend's cases as on an older kernel.
+pub(crate) const LANDLOCK_ABI: &str = "PINFOLD_TEST_LANDLOCK_ABI";
 
 const HOSTED_SCRIPT: &str = "PINFOLD_TEST_HOSTED_SCRIPT";
 

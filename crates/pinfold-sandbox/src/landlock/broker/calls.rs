@@ -6,7 +6,9 @@ use rustix::io::{Errno, Result};
 use super::caller::Caller;
 use super::metadata::Clock;
 use super::{Broker, Reply};
+use crate::landlock::Kernel;
 use crate::seccomp::{Action, Filter, Test};
+use crate::sys::system_v::Kind;
 
 type Handler = fn(&Broker, &Caller) -> Result<Reply>;
 
@@ -89,6 +91,21 @@ const SOCKETS: &[Route] = &[
     (SYS_sendto, &[Test::is(5, 0).not()], Broker::send_to),
 ];
 
+#[rustfmt::skip]
+const SYSTEM_V: &[Route] = &[
+    (SYS_shmget, ALWAYS, |b, c| b.get_object(c, Kind::Memory)),
+    (SYS_shmat, ALWAYS, |b, c| b.use_object(c, Kind::Memory)),
+    (SYS_shmctl, ALWAYS, |b, c| b.control_object(c, Kind::Memory)),
+    (SYS_semget, ALWAYS, |b, c| b.get_object(c, Kind::Semaphores)),
+    (SYS_semop, ALWAYS, |b, c| b.use_object(c, Kind::Semaphores)),
+    (SYS_semtimedop, ALWAYS, |b, c| b.use_object(c, Kind::Semaphores)),
+    (SYS_semctl, ALWAYS, |b, c| b.control_object(c, Kind::Semaphores)),
+    (SYS_msgget, ALWAYS, |b, c| b.get_object(c, Kind::Queue)),
+    (SYS_msgsnd, ALWAYS, |b, c| b.use_object(c, Kind::Queue)),
+    (SYS_msgrcv, ALWAYS, |b, c| b.use_object(c, Kind::Queue)),
+    (SYS_msgctl, ALWAYS, |b, c| b.control_object(c, Kind::Queue)),
+];
+
 /// An id of 0 means the caller itself.
 const ANOTHER: &[Test] = &[Test::is(0, 0).not()];
 const ANOTHER_BY_KIND: &[Test] = &[Test::is(1, 0).not()];
@@ -123,17 +140,23 @@ const WITH_BORROWING: &[Route] = &[(SYS_inotify_add_watch, ALWAYS, Broker::watch
 /// Where it cannot, it makes the sockets itself.
 const WITHOUT_BORROWING: &[Route] = &[(SYS_socket, ALWAYS, Broker::lend_socket)];
 
-/// Adds the rules that send calls to the broker.
-pub(in crate::landlock) fn route(filter: &mut Filter, kernel: crate::landlock::Kernel) {
+const ON_EVERY_KERNEL: [&[Route]; 5] = [FILES, OLD_FILES, SOCKETS, SYSTEM_V, PROCESSES];
+
+fn routes(kernel: Kernel) -> impl Iterator<Item = &'static Route> {
     let signals = if kernel.scopes() { &[] } else { SIGNALS };
     let descriptors = match kernel.lends_descriptors {
         true => WITH_BORROWING,
         false => WITHOUT_BORROWING,
     };
-    for &(call, tests, _) in [FILES, OLD_FILES, SOCKETS, PROCESSES, signals, descriptors]
+    ON_EVERY_KERNEL
         .into_iter()
+        .chain([signals, descriptors])
         .flatten()
-    {
+}
+
+/// Adds the rules that send calls to the broker.
+pub(in crate::landlock) fn route(filter: &mut Filter, kernel: Kernel) {
+    for &(call, tests, _) in routes(kernel) {
         match tests {
             [] => filter.always(&[call], NOTIFY),
             _ => filter.when(call, tests, NOTIFY),
@@ -142,15 +165,7 @@ pub(in crate::landlock) fn route(filter: &mut Filter, kernel: crate::landlock::K
 }
 
 pub(super) fn serve(number: c_long, broker: &Broker, caller: &Caller) -> Result<Reply> {
-    let tables = [
-        FILES,
-        OLD_FILES,
-        SOCKETS,
-        PROCESSES,
-        SIGNALS,
-        WITH_BORROWING,
-        WITHOUT_BORROWING,
-    ];
-    let route = tables.into_iter().flatten().find(|route| route.0 == number);
-    route.ok_or(Errno::NOSYS)?.2(broker, caller)
+    let route = routes(broker.session.kernel).find(|(call, ..)| *call == number);
+    let (.., handler) = route.ok_or(Errno::NOSYS)?;
+    handler(broker, caller)
 }

@@ -5,18 +5,15 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use pinfold_policy::{Access, PathPolicy, Rule};
+use pinfold_policy::{Access, PathPolicy};
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, RenameFlags};
 use rustix::io::{Errno, Result};
 
 use super::caller::{Caller, Named};
 use super::resolve::Object;
 use super::rights::Right;
-use super::{Broker, DONE, Reply, errno};
-use crate::git;
+use super::{Broker, DONE, Reply};
 use crate::landlock::{exact, shared_tmp};
-
-const LARGEST_GIT_CONFIG: u64 = 4 << 20;
 
 impl Broker {
     /// Creates `path` through `make`, which gets its folder and name and must replace nothing.
@@ -151,7 +148,7 @@ impl Broker {
         check_spelling(old, &from)?;
         check_spelling(new, &from)?;
         self.check_move(&from)?;
-        if flags.is_empty() && self.replace_git_config(&from, &to)? {
+        if flags.is_empty() && self.save_for_git(&from, &to)? {
             return rustix::fs::unlinkat(source, name, AtFlags::empty()).map(|()| DONE);
         }
         match self.right_to_place(&to) {
@@ -166,23 +163,6 @@ impl Broker {
             self.claiming(&from, || Ok(()))?;
         }
         Ok(DONE)
-    }
-
-    /// Git saves its config by a rename. The host writes it instead, if no new key runs a program.
-    fn replace_git_config(&self, from: &Path, to: &Path) -> Result<bool> {
-        let policy = self.policy();
-        let is_config = policy.judge_for_commands(to).rule == Rule::GitConfig
-            && from == to.with_added_extension("lock");
-        if !is_config || !to.exists() {
-            return Ok(false);
-        }
-        let proposed = exact::read(from, LARGEST_GIT_CONFIG).map_err(errno)?;
-        git::write_through(to, &proposed).map_err(|refusal| {
-            let notice = format!("{} was not changed: {refusal}", policy.display(to));
-            self.session.context.notices.push(notice);
-            errno(refusal)
-        })?;
-        Ok(true)
     }
 
     /// The right to put at `path` something that may bring other names along, as a symlink does.
@@ -259,7 +239,7 @@ pub(super) fn undo_host_umask(made: impl AsFd, mode: Mode) -> Result<()> {
     let missing = (mode - has) & (Mode::RWXU | Mode::RWXG | Mode::RWXO);
     if !missing.is_empty() {
         // Some file systems have no modes.
-        let _ = rustix::fs::chmod(exact::link(made), has | missing);
+        let _ = rustix::fs::chmod(exact::link(&made), has | missing);
     }
     Ok(())
 }

@@ -94,11 +94,6 @@ impl Broker {
                 FileType::Directory => return Err(Errno::ISDIR),
                 _ => return Err(Errno::INVAL),
             }
-            // Past the limit, the kernel would send its fatal signal to the host.
-            let limit = rustix::process::getrlimit(rustix::process::Resource::Fsize).current;
-            if limit.is_some_and(|limit| length > limit) {
-                return Err(Errno::FBIG);
-            }
             let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
             rustix::fs::ftruncate(rustix::fs::open(file, flags, Mode::empty())?, length)
         })

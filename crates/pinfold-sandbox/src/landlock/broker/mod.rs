@@ -14,9 +14,11 @@ mod metadata;
 mod open;
 mod ports;
 mod processes;
+mod repository;
 mod resolve;
 mod rights;
 mod sockets;
+mod system_v;
 mod unix;
 
 use std::io;
@@ -28,12 +30,13 @@ use std::thread;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::OFlags;
 use rustix::io::{Errno, Result};
 use rustix::process::Pid;
 
 use self::caller::Caller;
 pub(super) use self::calls::route;
-use super::{Session, confine};
+use super::{Session, confine, exact};
 use crate::sys::notify::Listener;
 
 /// More threads than this would only contend for the kernel's lock on the listener.
@@ -53,6 +56,7 @@ struct Broker {
     sealed: bool,
     terminals: devices::Terminals,
     loans: loans::Loans,
+    objects: system_v::Objects,
     ports: ports::Ports,
     unix: unix::Names,
     workers: AtomicUsize,
@@ -62,11 +66,8 @@ struct Broker {
 
 enum Reply {
     Value(i64),
-    /// A new descriptor for the caller.
-    File {
-        file: OwnedFd,
-        cloexec: bool,
-    },
+    /// A new descriptor for the caller, who opened it with these flags.
+    File(OwnedFd, OFlags),
     /// The handler has answered by itself.
     Sent,
     /// The kernel makes the call. Only for a judgement that rests on registers alone.
@@ -91,6 +92,7 @@ pub(super) fn start(
         sealed,
         terminals: devices::Terminals::default(),
         loans: loans::Loans::default(),
+        objects: system_v::Objects::default(),
         ports: ports::Ports::default(),
         unix: unix::Names::new()?,
         workers: AtomicUsize::new(1),
@@ -104,6 +106,8 @@ impl Broker {
     fn hire(self: &Arc<Self>) -> io::Result<()> {
         let broker = Arc::clone(self);
         spawn(move || {
+            // A handler that interrupted an answer would leave the caller with a wrong one.
+            crate::sys::signals::block_all();
             // Capabilities are per thread. Without them, the broker can do what its commands can.
             if confine::drop_capabilities().is_ok() {
                 while broker.turn() {}
@@ -149,8 +153,14 @@ impl Broker {
             Ok(Reply::Value(value)) => listener.answer(id, Ok(value)),
             Ok(Reply::Proceed) => listener.let_through(id),
             Ok(Reply::Sent) => {}
-            Ok(Reply::File { file, cloexec }) => {
-                if let Err(errno) = listener.answer_with(id, file.as_fd(), cloexec) {
+            Ok(Reply::File(file, flags)) => {
+                let cloexec = flags.contains(OFlags::CLOEXEC);
+                if exact::writes(flags) {
+                    // While the broker has it open, a program that the caller wrote is "busy".
+                    let number = listener.install(id, file.as_fd(), cloexec);
+                    drop(file);
+                    listener.answer(id, number.map(i64::from));
+                } else if let Err(errno) = listener.answer_with(id, file.as_fd(), cloexec) {
                     listener.answer(id, Err(errno));
                 }
             }

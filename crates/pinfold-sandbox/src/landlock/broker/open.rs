@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::{FileType, MemfdFlags, Mode, OFlags};
+use rustix::fs::{FileType, MemfdFlags, Mode, OFlags, Stat};
 use rustix::io::{Errno, Result};
 use rustix::pipe::{PipeFlags, SpliceFlags};
 
@@ -93,12 +93,12 @@ impl Broker {
             if self.sealed || !shared_tmp::is_shared(path) {
                 right.check_change()?;
             }
-            return create(path, flags, caller.masked(mode)?).map(|file| give(file, flags));
+            return create(path, flags, caller.masked(mode)?).map(|file| Reply::File(file, flags));
         }
         if !exact::writes(flags)
             && let Some(text) = self.session.generated_text(path, self.sealed)
         {
-            return text_file(&text).map(|file| give(file, flags));
+            return text_file(&text).map(|file| Reply::File(file, flags));
         }
         if right != Right::Hidden && devices::is_terminal(path) {
             let file = self.open_terminal(caller, path, (flags - NEW) | AT_ONCE)?;
@@ -107,8 +107,9 @@ impl Broker {
         let may_create = flags.contains(OFlags::CREATE);
         for _ in 0..ATTEMPTS {
             if !flags.contains(NEW) && right != Right::Vacant {
-                match self.open_existing(path, right, flags - NEW) {
+                match self.open_existing(path, right, flags) {
                     Err(Errno::NOENT) if may_create => {}
+                    Err(Errno::ROFS) if may_create && !path.exists() => {}
                     outcome => return outcome,
                 }
             } else if !may_create {
@@ -123,10 +124,10 @@ impl Broker {
                 // Another thread was quicker. In a shared folder, its file has to be judged anew.
                 Err(Errno::EXIST) if !flags.contains(NEW) => {
                     if right != Right::Write {
-                        return self.open_existing(path, self.right(path), flags - NEW);
+                        return self.open_existing(path, self.right(path), flags);
                     }
                 }
-                outcome => return outcome.map(|file| give(file, flags)),
+                outcome => return outcome.map(|file| Reply::File(file, flags)),
             }
         }
         Err(Errno::AGAIN)
@@ -140,17 +141,22 @@ impl Broker {
             return Err(Errno::ACCESS);
         }
         right.check_read()?;
+        if let Some(index) = self.marked_index(path).filter(|_| !exact::writes(flags)) {
+            return Ok(Reply::File(index, flags));
+        }
         let at_path = path.to_owned();
-        let open = move || exact::open(&at_path, flags | AT_ONCE, Mode::empty());
-        let file = match open() {
+        let open = move || exact::open(&at_path, (flags - NEW) | AT_ONCE, Mode::empty());
+        let file = match self.in_one_life(path, &open) {
             Err(Errno::NXIO) if Object::at(path.into()).is_ok_and(|it| is_fifo(&it)) => {
-                return self.await_reader(flags, open);
+                return await_reader(flags, open);
             }
             opened => opened?,
         };
         let stat = rustix::fs::fstat(&file)?;
         match exact::kind(&stat) {
-            _ if right == Right::Public && stat.st_mode & 0o004 == 0 => Err(Errno::ACCESS),
+            _ if right == Right::Public && !is_public(path, &stat) => Err(Errno::ACCESS),
+            FileType::Directory if flags.contains(OFlags::CREATE) => Err(Errno::ISDIR),
+            _ if is_stray_proc(path, &file, &stat)? => Err(Errno::ACCESS),
             FileType::Fifo => await_writer(file, flags),
             FileType::CharacterDevice | FileType::BlockDevice
                 if right != Right::Device
@@ -164,7 +170,7 @@ impl Broker {
 
     /// Opens `/dev/stdout` and its like. A file with no name gives no more than it already does.
     fn reopen(&self, caller: &Caller, link: &Path, flags: OFlags, mode: u64) -> Result<Reply> {
-        let object = Object::behind(link)?;
+        let object = self.in_one_life(link, || Object::behind(link))?;
         let is_plain = !flags.contains(OFlags::TMPFILE) && !exact::kind(&object.stat).is_dir();
         if !(is_plain && object.is_held(link, flags)?) {
             let path = object.path.ok_or(Errno::ACCESS)?;
@@ -178,24 +184,21 @@ impl Broker {
             false => settle(file, flags),
         }
     }
+}
 
-    /// Opening a FIFO to write waits until it has a reader.
-    fn await_reader(
-        &self,
-        flags: OFlags,
-        open: impl Fn() -> Result<OwnedFd> + Send + 'static,
-    ) -> Result<Reply> {
-        if flags.contains(OFlags::NONBLOCK) {
-            return Err(Errno::NXIO);
-        }
-        Ok(Reply::Later(Box::new(move || match open() {
-            Err(Errno::NXIO) => Ok(None),
-            Ok(file) if exact::kind(&rustix::fs::fstat(&file)?) != FileType::Fifo => {
-                Err(Errno::STALE)
-            }
-            opened => settle(opened?, flags).map(Some),
-        })))
+/// Opening a FIFO to write waits until it has a reader.
+fn await_reader(
+    flags: OFlags,
+    open: impl Fn() -> Result<OwnedFd> + Send + 'static,
+) -> Result<Reply> {
+    if flags.contains(OFlags::NONBLOCK) {
+        return Err(Errno::NXIO);
     }
+    Ok(Reply::Later(Box::new(move || match open() {
+        Err(Errno::NXIO) => Ok(None),
+        Ok(file) if exact::kind(&rustix::fs::fstat(&file)?) != FileType::Fifo => Err(Errno::STALE),
+        opened => settle(opened?, flags).map(Some),
+    })))
 }
 
 /// Opening a FIFO to read waits until it has had a writer.
@@ -216,6 +219,21 @@ fn await_writer(fifo: OwnedFd, flags: OFlags) -> Result<Reply> {
     })))
 }
 
+/// Whether every user could read it.
+fn is_public(path: &Path, stat: &Stat) -> bool {
+    let is_open = |folder| rustix::fs::stat(folder).is_ok_and(|it| it.st_mode & 0o001 != 0);
+    let mut folders = path.ancestors().skip(1);
+    // The top two levels are open on any system that works.
+    stat.st_mode & 0o004 != 0 && folders.all(|it| it.iter().count() <= 2 || is_open(it))
+}
+
+/// A root may hold another mount of `/proc`, which would show the host's own process.
+fn is_stray_proc(path: &Path, file: &OwnedFd, stat: &Stat) -> Result<bool> {
+    Ok(rustix::fs::major(stat.st_dev) == 0
+        && !path.starts_with("/proc")
+        && rustix::fs::fstatfs(file)?.f_type == rustix::fs::PROC_SUPER_MAGIC)
+}
+
 fn is_fifo(object: &Object) -> bool {
     exact::kind(&object.stat) == FileType::Fifo
 }
@@ -226,9 +244,11 @@ fn create(path: &Path, flags: OFlags, mode: Mode) -> Result<OwnedFd> {
     Ok(file)
 }
 
-fn text_file(text: &[u8]) -> Result<OwnedFd> {
+pub(super) fn text_file(text: &[u8]) -> Result<OwnedFd> {
     let file = rustix::fs::memfd_create("generated", MemfdFlags::CLOEXEC)?;
-    rustix::io::pwrite(&file, text, 0)?;
+    if rustix::io::pwrite(&file, text, 0)? < text.len() {
+        return Err(Errno::NOSPC);
+    }
     Ok(file)
 }
 
@@ -237,10 +257,5 @@ fn settle(file: OwnedFd, flags: OFlags) -> Result<Reply> {
     if !flags.contains(OFlags::NONBLOCK) {
         rustix::fs::fcntl_setfl(&file, flags)?;
     }
-    Ok(give(file, flags))
-}
-
-fn give(file: OwnedFd, flags: OFlags) -> Reply {
-    let cloexec = flags.contains(OFlags::CLOEXEC);
-    Reply::File { file, cloexec }
+    Ok(Reply::File(file, flags))
 }

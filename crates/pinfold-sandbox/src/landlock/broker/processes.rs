@@ -6,12 +6,14 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
+use rustix::fs::AtFlags;
 use rustix::io::{Errno, Result};
 use rustix::process::Pid;
 
 use super::caller::{Caller, Fields};
 use super::{Broker, Reply};
 use crate::helper::processes::descendants;
+use crate::landlock::exact;
 
 // Columns of `/proc/PID/stat`.
 const PARENT: usize = 4;
@@ -94,6 +96,22 @@ impl Broker {
             _ if !write && is_among(&HELPER_FILES) => Ok(()),
             _ => Err(Errno::ACCESS),
         }
+    }
+
+    /// Runs `open` on a `path` that may be in a process's folder. If that process has died and
+    /// another has its id, which a command can arrange, what was opened is thrown away.
+    pub(super) fn in_one_life<T>(
+        &self,
+        path: &Path,
+        open: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let Some(InProc::Process { id, below }) = in_proc(path) else {
+            return open();
+        };
+        let process = exact::folder(Path::new(&format!("/proc/{id}")))?;
+        self.check_process_file(id, below, false)?;
+        let opened = open()?;
+        rustix::fs::statat(process, "stat", AtFlags::empty()).map(|_| opened)
     }
 
     /// A call that acts on one process or thread.

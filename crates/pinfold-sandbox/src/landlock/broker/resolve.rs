@@ -72,7 +72,7 @@ impl Broker {
         }
         let follow = flags & libc::AT_SYMLINK_NOFOLLOW == 0;
         match self.resolve(caller, named, Walk { follow, write })? {
-            Target::Descriptor(link) => Object::behind(&link),
+            Target::Descriptor(link) => self.in_one_life(&link, || Object::behind(&link)),
             Target::Path(path) => Object::at(path),
         }
     }

@@ -116,7 +116,7 @@ impl Broker {
         match (decision.access, decision.rule) {
             (Access::Outside, _) if self.session.also_reads(&path) => Right::Read,
             (Access::Outside, _) => Right::Outside,
-            (_, Rule::System) if self.session.is_root => Right::Public,
+            (_, Rule::System) if self.session.is_root && path.starts_with("/etc") => Right::Public,
             _ => Right::Read,
         }
     }

@@ -55,7 +55,7 @@ impl Broker {
             if path.as_os_str().len() < LONGEST_NAME {
                 in_folder(folder, || bind(path.as_os_str().as_bytes()))?;
             } else {
-                bind(exact::link(folder).join(name).as_os_str().as_bytes())?;
+                bind(exact::link(&folder).join(name).as_os_str().as_bytes())?;
             }
             bound.insert(Identity::of(folder, name)?);
             Ok(())
