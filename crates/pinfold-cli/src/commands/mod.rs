@@ -11,6 +11,7 @@ mod man;
 mod mcp;
 mod run;
 mod sessions;
+mod terminal;
 mod tools;
 mod trust;
 mod undo;
@@ -25,6 +26,7 @@ use crate::outcome::{Failure, Outcome, Status};
 
 /// In the order of the help text. The one with no name is `pinfold` by itself.
 const SUBCOMMANDS: &[Subcommand] = &[
+    Subcommand::of::<terminal::Terminal>(""),
     Subcommand::of::<run::Headless>("run"),
     Subcommand::of::<exec::Exec>("exec"),
     Subcommand::of::<mcp::Mcp>("mcp"),

@@ -10,5 +10,6 @@ mod mcp;
 mod rig;
 mod run;
 mod settings;
+mod terminal;
 mod undo;
 mod usage;

@@ -1,0 +1,211 @@
+//! The loop between the terminal and the view: keys in, frames out.
+//!
+//! It sleeps until a key, a signal, a change or a deadline of the view's own, so an idle terminal
+//! wakes for nothing.
+
+use std::io;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Signal, kill_current_process_group};
+use tokio::signal::unix::{self, SignalKind, signal};
+use tokio::task::JoinHandle;
+
+use crate::chat::{Task, Tasks};
+use crate::terminal::{Decoder, Key, Screen, Tty};
+use crate::ui::Ui;
+use crate::view::{Effect, View};
+use crate::{Exit, files, or_never};
+
+/// During a turn, the least time between two frames that no key asked for.
+const FRAME: Duration = Duration::from_millis(16);
+/// How long the rest of an escape sequence may lag.
+const ESCAPE_WAIT: Duration = Duration::from_millis(40);
+
+pub(crate) struct Driver {
+    tty: Tty,
+    signals: Signals,
+    screen: Screen,
+    ui: Ui,
+    tasks: Tasks,
+    decoder: Decoder,
+    last_input: Instant,
+    last_frame: Instant,
+    listing: Option<JoinHandle<Vec<String>>>,
+}
+
+/// Catch them before the terminal goes raw, so that none can leave it so.
+pub(crate) struct Signals {
+    resized: unix::Signal,
+    continued: unix::Signal,
+    endings: Vec<(Signal, unix::Signal)>,
+}
+
+impl Signals {
+    pub(crate) fn catch() -> io::Result<Self> {
+        let catch = |which: Signal| signal(SignalKind::from_raw(which.as_raw()));
+        let endings = [
+            Signal::INT,
+            Signal::TERM,
+            Signal::HUP,
+            Signal::QUIT,
+            Signal::USR1,
+            Signal::USR2,
+        ];
+        let endings = endings.map(|which| Ok((which, catch(which)?)));
+        Ok(Self {
+            resized: catch(Signal::WINCH)?,
+            continued: catch(Signal::CONT)?,
+            endings: endings.into_iter().collect::<io::Result<_>>()?,
+        })
+    }
+}
+
+async fn first_of(signals: &mut [(Signal, unix::Signal)]) -> Signal {
+    std::future::poll_fn(|context| {
+        let mut arrived = signals.iter_mut();
+        let arrived =
+            arrived.find_map(|(which, it)| it.poll_recv(context).is_ready().then_some(*which));
+        arrived.map_or(Poll::Pending, Poll::Ready)
+    })
+    .await
+}
+
+impl Driver {
+    pub(crate) fn new(tty: Tty, signals: Signals, screen: Screen, ui: Ui, tasks: Tasks) -> Self {
+        ui.with(|view| view.transcript.resize(tty.size().columns));
+        let now = Instant::now();
+        Self {
+            tty,
+            signals,
+            screen,
+            ui,
+            tasks,
+            decoder: Decoder::default(),
+            last_input: now,
+            last_frame: now,
+            listing: None,
+        }
+    }
+
+    /// Runs until the user quits, a signal arrives or the terminal goes away.
+    pub(crate) async fn run(&mut self) -> Exit {
+        let hung_up = Exit::Signal(Signal::HUP.as_raw());
+        self.serve().await.unwrap_or(hung_up)
+    }
+
+    async fn serve(&mut self) -> io::Result<Exit> {
+        loop {
+            if let Some(exit) = self.wait().await? {
+                return Ok(exit);
+            }
+            let read_at = Instant::now();
+            for key in self.read_keys()? {
+                match self.ui.with(|view| view.press(key)) {
+                    Some(Effect::Submit(text)) => self.tasks.add(Task::Typed(text)),
+                    // The asker runs before the next key, which may be for its next question.
+                    Some(Effect::Answered) => tokio::task::yield_now().await,
+                    Some(Effect::Repaint) => self.screen.forget(),
+                    Some(Effect::Suspend) => self.suspend()?,
+                    Some(Effect::Quit) => return Ok(Exit::Quit),
+                    None => {}
+                }
+            }
+            self.ui
+                .with(|view| view.dialogs.front_mut().map(|it| it.caught_up_to(read_at)));
+            self.list_files_if_wanted();
+            self.paint()?;
+        }
+    }
+
+    async fn wait(&mut self) -> io::Result<Option<Exit>> {
+        let (ui, last_frame) = (&self.ui, self.last_frame);
+        let deadlines = ui.with(|view| {
+            let escape = self
+                .decoder
+                .holds_escape()
+                .then(|| self.last_input + ESCAPE_WAIT);
+            let dialog = view.dialogs.front().and_then(|dialog| dialog.opens_at());
+            [
+                escape,
+                dialog,
+                view.next_change().map(|soon| last_frame + soon),
+            ]
+        });
+        let deadline = deadlines.into_iter().flatten().min();
+        let sleep_until = |time: Instant| tokio::time::sleep_until(time.into());
+        let is_busy = ui.with(|view| view.is_busy());
+        let frame_is_due = async {
+            ui.changed().await;
+            if is_busy && last_frame.elapsed() < FRAME {
+                sleep_until(last_frame + FRAME).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            which = first_of(&mut self.signals.endings) => return Ok(Some(Exit::Signal(which.as_raw()))),
+            _ = self.signals.resized.recv() => self.screen.forget(),
+            _ = self.signals.continued.recv() => {
+                self.tty.enter()?;
+                self.screen.forget();
+            }
+            ready = self.tty.readable() => ready?,
+            files = or_never(self.listing.as_mut()) => {
+                self.listing = None;
+                ui.with(|view| view.composer.set_files(files.unwrap_or_default()));
+            }
+            () = or_never(deadline.map(sleep_until)) => {}
+            () = frame_is_due => {}
+        }
+        Ok(None)
+    }
+
+    fn read_keys(&mut self) -> io::Result<Vec<Key>> {
+        let has_waited = self.last_input.elapsed() >= ESCAPE_WAIT;
+        let bytes = self.tty.read()?;
+        if bytes.is_empty() {
+            return Ok(Vec::from_iter(
+                has_waited.then(|| self.decoder.take_escape()).flatten(),
+            ));
+        }
+        self.last_input = Instant::now();
+        Ok(self.decoder.feed(&bytes))
+    }
+
+    fn list_files_if_wanted(&mut self) {
+        let wanted = self
+            .ui
+            .with(|view| view.session.clone().filter(|_| view.composer.wants_files()));
+        if let (Some(session), None) = (wanted, &self.listing) {
+            let policy = session.toolbox().enclosure().paths().current();
+            self.listing = Some(tokio::task::spawn_blocking(move || files::list(&policy)));
+        }
+    }
+
+    fn paint(&mut self) -> io::Result<()> {
+        let size = self.tty.size();
+        let (live, settled) = self.ui.with(|view| {
+            view.transcript.resize(size.columns);
+            (view.rows(size), view.transcript.take_settled())
+        });
+        self.tty.write(&self.screen.frame(&settled, live, size))?;
+        self.last_frame = Instant::now();
+        self.ui.with(View::was_painted);
+        Ok(())
+    }
+
+    fn suspend(&mut self) -> io::Result<()> {
+        self.tty.leave();
+        kill_current_process_group(Signal::TSTP)?;
+        self.screen.forget();
+        self.tty.enter()
+    }
+
+    /// Prints what is left to print, and gives the terminal back.
+    pub(crate) fn finish(mut self) {
+        let settled = self.ui.with(|view| view.transcript.take_settled());
+        let _ = self
+            .tty
+            .write(&self.screen.frame(&settled, Vec::new(), self.tty.size()));
+    }
+}

@@ -1,0 +1,126 @@
+//! Pinfold's terminal agent. The `pinfold` command is its only user.
+//!
+//! Two futures share one thread and one `Ui`. The `driver` turns keys into changes of the `view`,
+//! and the view into frames. The `chat` feeds the session's events to the view, and runs what the
+//! user types, `commands` included. All text passes through `text::Line`, which makes it harmless.
+
+mod approval;
+mod chat;
+mod commands;
+mod driver;
+mod files;
+mod panics;
+mod setup;
+mod terminal;
+mod text;
+mod ui;
+mod view;
+
+use std::fmt;
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
+
+use pinfold_settings::Loader;
+
+use crate::chat::{Task, Tasks};
+use crate::driver::{Driver, Signals};
+use crate::terminal::{Screen, Tty};
+use crate::ui::Ui;
+
+/// How the user left.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    /// By a key or a command.
+    Quit,
+    /// By the signal with this number. A terminal that goes away counts as `SIGHUP`.
+    Signal(i32),
+}
+
+/// Why the terminal agent could not start.
+#[derive(Debug)]
+pub enum Error {
+    /// Standard input or output is not a terminal that can move its cursor.
+    NoTerminal,
+    /// The terminal could not be set up.
+    Terminal(io::Error),
+    /// The settings are broken.
+    Settings(pinfold_settings::Error),
+    /// No session could be opened.
+    Agent(pinfold_agent::Error),
+}
+
+/// Runs the agent on the process's terminal, starting with `prompt`. It needs a Tokio runtime.
+///
+/// The terminal is as it was when this returns or panics.
+pub async fn run(loader: Loader, prompt: Option<String>) -> Result<Exit, Error> {
+    let settings = loader.load()?;
+    let variable = |name| settings.variables().get(name).unwrap_or_default();
+    let (input, output) = (io::stdin(), io::stdout());
+    if !input.is_terminal() || !output.is_terminal() || variable("TERM") == "dumb" {
+        return Err(Error::NoTerminal);
+    }
+    let screen = Screen::new(variable("NO_COLOR").is_empty());
+
+    // Declared before the terminal, so that it reports after the terminal has been restored.
+    let _panics = panics::Deferred::start();
+    let signals = Signals::catch()?;
+    let tty = Tty::open(
+        input.as_fd().try_clone_to_owned()?,
+        output.as_fd().try_clone_to_owned()?,
+    )?;
+    let (ui, (tasks, backlog)) = (Ui::default(), Tasks::new());
+    prompt
+        .into_iter()
+        .for_each(|prompt| tasks.add(Task::Send(prompt)));
+    let mut driver = Driver::new(tty, signals, screen, ui.clone(), tasks.clone());
+
+    let outcome = tokio::select! {
+        biased;
+        outcome = chat::converse(&ui, settings, &tasks, backlog) => outcome.map(|()| Exit::Quit),
+        exit = driver.run() => Ok(exit),
+    };
+    chat::take_leave(&ui);
+    driver.finish();
+    outcome
+}
+
+/// Waits for a future if there is one, and else for ever.
+async fn or_never<F: Future>(future: Option<F>) -> F::Output {
+    match future {
+        Some(future) => future.await,
+        None => std::future::pending().await,
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoTerminal => f.write_str(
+                "the terminal agent needs a terminal; without one, use: pinfold run \"PROMPT\"",
+            ),
+            Self::Terminal(cause) => write!(f, "cannot set the terminal up: {cause}"),
+            Self::Settings(cause) => cause.fmt(f),
+            Self::Agent(cause) => cause.fmt(f),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<io::Error> for Error {
+    fn from(cause: io::Error) -> Self {
+        Self::Terminal(cause)
+    }
+}
+
+impl From<pinfold_settings::Error> for Error {
+    fn from(cause: pinfold_settings::Error) -> Self {
+        Self::Settings(cause)
+    }
+}
+
+impl From<pinfold_agent::Error> for Error {
+    fn from(cause: pinfold_agent::Error) -> Self {
+        Self::Agent(cause)
+    }
+}

@@ -1,0 +1,9 @@
+//! The terminal device: its modes, its keys, and the bytes that paint it.
+
+mod keys;
+mod screen;
+mod tty;
+
+pub(crate) use keys::{Decoder, Key};
+pub(crate) use screen::Screen;
+pub(crate) use tty::{Size, Tty};

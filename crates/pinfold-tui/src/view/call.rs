@@ -1,0 +1,207 @@
+//! One tool call: a row while it runs, and a row with a few details once it has ended.
+
+use serde_json::Value;
+
+use crate::text::Line;
+use crate::text::diff::Diff;
+use crate::text::figures::counted;
+use crate::text::style::{ACCENT, BAD, FAINT, GOOD, NOTABLE, PLAIN, STRONG, Style};
+
+const TAIL_BYTES: usize = 4 << 10;
+const OUTPUT_ROWS: usize = 5;
+/// A failure is worth more rows.
+const FAILURE_ROWS: usize = 10;
+const DIFF_ROWS: usize = 30;
+const TITLE_ROWS: usize = 4;
+const LONGEST_SUBJECT: usize = 2000;
+
+pub(super) struct Call {
+    /// Its id, after those of the `agent` calls that it runs under.
+    pub(super) lineage: Vec<String>,
+    tool: String,
+    title: Line,
+    tail: String,
+}
+
+/// How a call ended.
+pub(super) struct Ending<'e> {
+    pub(super) is_error: bool,
+    pub(super) text: &'e str,
+    pub(super) diff: Option<&'e str>,
+    /// Notices that the user has been given already.
+    pub(super) told: &'e [String],
+}
+
+impl Call {
+    pub(super) fn new(lineage: Vec<String>, tool: String, arguments: &Value) -> Self {
+        let (verb, subject) = describe(&tool, arguments);
+        let origin = if lineage.len() > 1 { "agent: " } else { "" };
+        let title = Line::new(origin, FAINT).and(verb, STRONG).and(" ", PLAIN);
+        let title = title.and(first_line(&subject), PLAIN);
+        Self {
+            lineage,
+            tool,
+            title,
+            tail: String::new(),
+        }
+    }
+
+    pub(super) fn add_output(&mut self, text: &str) {
+        self.tail.push_str(text);
+        let excess = self.tail.len().saturating_sub(TAIL_BYTES);
+        self.tail.drain(..self.tail.ceil_char_boundary(excess));
+    }
+
+    pub(super) fn live_rows(&self, spinner: &str) -> Vec<Line> {
+        let mut rows = Vec::from_iter(self.tail.lines().rev().take(OUTPUT_ROWS).map(output_row));
+        rows.push(Line::new(spinner, ACCENT).and(" ", PLAIN).then(&self.title));
+        rows.reverse();
+        rows
+    }
+
+    pub(super) fn settle(&self, ending: &Ending<'_>, width: usize) -> Vec<Line> {
+        let is_structured = ending.is_error || self.tool == "bash";
+        let result = is_structured.then(|| ending.text.parse().ok()).flatten();
+        let result: Value = result.unwrap_or_default();
+        let status = result["exit_code"].as_i64().filter(|code| *code != 0);
+        let has_failed = ending.is_error || status.is_some();
+
+        let mut details = output(
+            &result,
+            if has_failed {
+                FAILURE_ROWS
+            } else {
+                OUTPUT_ROWS
+            },
+        );
+        details = details.into_iter().map(|row| row.clipped(width)).collect();
+        let mut explain = |text: &str, style: Style| {
+            let lines = text.lines().take(FAILURE_ROWS).map(first_line);
+            details
+                .extend(lines.flat_map(|it| Line::new(it, style).hung(width, &Line::plain("  "))));
+        };
+        let notices = result["notices"].as_array().into_iter().flatten();
+        let notices = notices.filter_map(Value::as_str);
+        for notice in notices.filter(|notice| !ending.told.iter().any(|told| told == notice)) {
+            explain(notice, NOTABLE);
+        }
+        let faint = |text: String| Line::new(text, FAINT);
+        let summary = match (result["error"].as_str(), status, ending.diff) {
+            (Some("aborted"), ..) => faint("interrupted".into()),
+            (Some("denied"), ..) if result["reason"] == "user" => faint("declined".into()),
+            _ if ending.is_error => {
+                explain(result["message"].as_str().unwrap_or(ending.text), BAD);
+                Line::default()
+            }
+            (_, Some(status), _) => Line::new(format!("exit {status}"), BAD),
+            (.., Some(diff)) => {
+                let diff = Diff::parse(diff);
+                details.extend(diff_rows(&diff, self.tool != "apply_patch", width));
+                diff.tally()
+            }
+            _ => faint(self.measure(ending.text, &result)),
+        };
+
+        let marker = if has_failed {
+            Line::new("✗ ", BAD)
+        } else {
+            Line::new("✓ ", GOOD)
+        };
+        let title = self.title.clone().clipped(width * TITLE_ROWS - width / 2);
+        let mut rows = title.hung(width, &marker);
+        if summary.width() > 0 {
+            // The summary stays in one piece, on a row of its own if need be.
+            let last = rows.pop_if(|last| last.width() + 2 + summary.width() <= width);
+            rows.push(last.unwrap_or_default().and("  ", PLAIN).then(&summary));
+        }
+        [rows, details].concat()
+    }
+
+    fn measure(&self, text: &str, result: &Value) -> String {
+        let is_remark = |line: &&str| line.starts_with("[... ") || line.starts_with('(');
+        let count = text.lines().filter(|line| !is_remark(line)).count();
+        match (self.tool.as_str(), result["job"].as_str()) {
+            (_, Some(job)) => format!("job {job}"),
+            ("read_file", _) if count > 0 => counted(count, "line"),
+            ("list_dir", _) => counted(count, "item"),
+            ("glob" | "grep", _) => counted(count, "result"),
+            _ => String::new(),
+        }
+    }
+}
+
+fn describe<'t>(tool: &'t str, arguments: &Value) -> (&'t str, String) {
+    let get = |name: &str| arguments[name].as_str().unwrap_or_default().to_owned();
+    let path = get("path");
+    let pattern = || match path.as_str() {
+        "" | "." => get("pattern"),
+        _ => format!("{} in {path}", get("pattern")),
+    };
+    match tool {
+        "read_file" => ("Read", path),
+        "write_file" => ("Write", path),
+        "edit_file" | "multi_edit" => ("Edit", path),
+        "apply_patch" => ("Apply", "a patch".into()),
+        "list_dir" if path.is_empty() => ("List", ".".into()),
+        "list_dir" => ("List", path),
+        "glob" => ("Find", pattern()),
+        "grep" => ("Search", pattern()),
+        "bash" => ("Run", get("command")),
+        "jobs" => ("Jobs", format!("{} {}", get("action"), get("id"))),
+        "agent" => ("Delegate", get("prompt")),
+        _ => (tool, arguments.to_string()),
+    }
+}
+
+/// The start of a text, saying how much more there is.
+pub(super) fn first_line(text: &str) -> String {
+    let mut lines = text.trim().split('\n');
+    let first = lines.next().unwrap_or_default();
+    let start = &first[..first.floor_char_boundary(LONGEST_SUBJECT)];
+    let cut = if start.len() < first.len() { "…" } else { "" };
+    match lines.count() {
+        0 => format!("{start}{cut}"),
+        more => format!("{start}{cut} (+{})", counted(more, "line")),
+    }
+}
+
+fn output_row(text: &str) -> Line {
+    Line::new("  │ ", FAINT).and(&text[..text.floor_char_boundary(LONGEST_SUBJECT)], FAINT)
+}
+
+/// The end of each stream. Where both have much to say, they share the rows.
+fn output(result: &Value, most: usize) -> Vec<Line> {
+    let lines = |name| Vec::from_iter(result[name].as_str().unwrap_or_default().trim_end().lines());
+    let (out, err) = (lines("stdout"), lines("stderr"));
+    let from_out = out.len().min(most - err.len().min(most / 2));
+    let from_err = err.len().min(most - from_out);
+    let mut rows = Vec::new();
+    for (stream, count) in [(out, from_out), (err, from_err)] {
+        // A mark for one line would take that line's own row.
+        let count = if stream.len() == count + 1 {
+            stream.len()
+        } else {
+            count
+        };
+        rows.extend((stream.len() > count).then(|| Line::new("  ⋮", FAINT)));
+        rows.extend(
+            stream[stream.len() - count..]
+                .iter()
+                .map(|line| output_row(line)),
+        );
+    }
+    rows
+}
+
+fn diff_rows(diff: &Diff, is_named: bool, width: usize) -> Vec<Line> {
+    let rows = diff
+        .rows
+        .iter()
+        .skip(usize::from(is_named && diff.files == 1));
+    let more = rows.len().saturating_sub(DIFF_ROWS);
+    let show =
+        |(margin, text): &(Line, Line)| Line::plain("  ").then(margin).then(text).clipped(width);
+    let rest = format!("  and {} more; /diff shows them", counted(more, "row"));
+    let rest = (more > 0).then(|| Line::new(rest, FAINT));
+    rows.take(DIFF_ROWS).map(show).chain(rest).collect()
+}
