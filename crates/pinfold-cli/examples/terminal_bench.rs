@@ -58,7 +58,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     pty.press("Hi\r").until("reply", |it| {
         it.screen().contains("Hello.") && !it.screen().contains("Esc")
     });
-    // The runtime's spare threads and the connection to the model end by themselves first.
+    // The runtime's spare threads end by themselves first.
     std::thread::sleep(IDLE + Duration::from_secs(2));
     let before = scheduling(&pty)?;
     std::thread::sleep(IDLE);

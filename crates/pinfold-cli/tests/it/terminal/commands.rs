@@ -67,7 +67,10 @@ fn undo_takes_back_the_shells_work_and_asks_about_each_conflict() {
         "{preview}"
     );
     rig.press("y").shows("Overwrite it?");
-    rig.asks("restore  kept").press("n");
+    // The next question opens between these two keys, and must not take the second.
+    rig.asks("restore  kept").press("ny");
+    rig.asks("draft: y");
+    assert_eq!(stage.world.read("lost"), "mine\n");
     rig.asks("restore  lost")
         .press("y")
         .shows("Undid 3 changes");
@@ -75,7 +78,7 @@ fn undo_takes_back_the_shells_work_and_asks_about_each_conflict() {
     assert_eq!(contents(), ["before\n", "mine\n", "before\n"]);
     assert!(!stage.has("new"));
 
-    rig.send("/redo")
+    rig.send("\x7f/redo")
         .asks("Go ahead and redo?")
         .press("y")
         .shows("Redid");

@@ -158,14 +158,14 @@ fn typing_works_while_a_command_floods() {
 #[test]
 fn the_budget_halts_the_turn_and_a_yes_raises_it() {
     let stage = Stage::new([runs("echo one"), says("Finished.")]);
-    let mut rig = stage.start(&["--max-cost", "0.03", "Go"]);
-    rig.asks("Raise the budget to $0.06?");
+    let mut rig = stage.start(&["--max-cost", "0.04", "Go"]);
+    rig.asks("Raise the budget to $0.08?");
     assert_eq!(stage.server.requests().len(), 1);
     let shown = rig.everything();
     // What the next request could cost depends on the length of the system prompt.
     let (before, after) = shown.split_once("could cost $0.0").unwrap();
     insta::assert_snapshot!("budget", format!("{before}could cost $0.0…{}", &after[3..]));
-    rig.press("y").shows("$0.06/$0.06");
+    rig.press("y").shows("$0.06/$0.08");
     rig.rests_on("Finished.");
 }
 

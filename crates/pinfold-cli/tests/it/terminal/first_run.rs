@@ -27,7 +27,6 @@ fn a_project_widens_nothing_until_it_is_trusted() {
     let settings = "mode = \"chug\"\n[sandbox]\nallow_hosts = [\"example.test\"]\n";
     stage.world.write(".pinfold/config.toml", settings);
     let mut rig = stage.launch(stage.command(&[]));
-    rig.press("y");
     rig.asks("Trust this project's settings?");
     snapshot!("trust", rig);
     rig.press("n").shows(" Create ");
