@@ -29,10 +29,15 @@ impl Gateway for Gate {
                 let HostProxy {
                     password, address, ..
                 } = &*proxy;
-                environment::proxy_variables(
-                    &self.0.user,
-                    &format!("{USER_NAME}:{password}@{address}"),
-                )
+                let authority = format!("{USER_NAME}:{password}@{address}");
+                let mut variables = environment::proxy_variables(&self.0.user, &authority);
+                // Here `localhost` is the host's, and only the proxy leads to its allowed ports.
+                for (name, value) in &mut variables {
+                    if name.eq_ignore_ascii_case("NO_PROXY") {
+                        value.clear();
+                    }
+                }
+                variables
             }
             None => {
                 let mut variables =

@@ -9,7 +9,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use pinfold_policy::{PathPolicy, Paths};
+use pinfold_policy::{Access, PathPolicy, Paths};
 use serde::{Deserialize, Serialize};
 
 use crate::helper::keeper::Call;
@@ -41,7 +41,7 @@ pub(crate) trait Driver: Send {
     /// Looks at what commands have done, and leaves notices. Called after each command.
     fn settle(&mut self, _policy: &PathPolicy) {}
 
-    /// A Landlock ruleset that the next command starts under.
+    /// The Landlock ruleset or the Seatbelt profile that the next command starts under.
     fn restriction(&self, _policy: &PathPolicy, _sealed: bool) -> Result<Option<OwnedFd>> {
         Ok(None)
     }
@@ -61,6 +61,31 @@ pub(crate) enum Synced {
     Applied,
     /// Running processes hold something that the policy no longer gives, so they must end.
     Withdrawn,
+}
+
+/// What a policy's roots gave to commands.
+#[derive(Default, PartialEq)]
+pub(crate) struct Given(Vec<(PathBuf, Access)>);
+
+impl Given {
+    pub(crate) fn by(policy: &PathPolicy) -> Self {
+        let access = |path: &PathBuf| (path.clone(), policy.judge_for_commands(path).access);
+        Self(
+            policy
+                .roots()
+                .iter()
+                .map(|root| access(&root.path))
+                .collect(),
+        )
+    }
+
+    /// A process keeps what it has opened, so a root cannot be taken back from a running one.
+    pub(crate) fn is_withdrawn(&self, policy: &PathPolicy) -> bool {
+        self.0.iter().any(|(path, had)| {
+            let has = policy.judge_for_commands(path).access;
+            (had.can_read() && !has.can_read()) || (had.can_write() && !has.can_write())
+        })
+    }
 }
 
 /// The backends to try for a choice, in order.
@@ -90,6 +115,8 @@ pub(crate) fn driver(backend: Backend, context: Context) -> Result<Box<dyn Drive
         Backend::Namespaces => Ok(Box::new(crate::namespaces::Namespaces::new(context)?)),
         #[cfg(target_os = "linux")]
         Backend::Landlock => Ok(Box::new(crate::landlock::Landlock::new(context)?)),
+        #[cfg(target_os = "macos")]
+        Backend::Seatbelt => Ok(Box::new(crate::seatbelt::Seatbelt::new(context)?)),
         other => Err(Error::new(
             ErrorKind::Unsupported,
             format_args!("the {other} backend does not exist on this system; use `--backend auto`"),

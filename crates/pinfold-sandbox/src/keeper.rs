@@ -88,6 +88,7 @@ impl Keeper {
     }
 
     /// Sends a backend's request that has no reply. If the keeper is gone, the next `ask` says why.
+    #[cfg(target_os = "linux")]
     pub(crate) fn post(&self, request: backend::Request) {
         if let Some(line) = lock(&self.line).as_ref() {
             let _ = line.channel.send(&ToKeeper::Backend(request));

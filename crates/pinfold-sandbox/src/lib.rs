@@ -20,6 +20,10 @@ mod error;
 mod executor;
 mod explain;
 mod gateway;
+#[cfg_attr(
+    not(target_os = "linux"),
+    expect(dead_code, unused_imports, reason = "Seatbelt has no stand-ins")
+)]
 mod git;
 mod head_start;
 mod helper;
@@ -32,6 +36,8 @@ mod notices;
 mod promise;
 mod protocol;
 mod sandbox;
+#[cfg(any(test, target_os = "macos"))]
+mod seatbelt;
 #[cfg(target_os = "linux")]
 mod seccomp;
 mod supervisor;

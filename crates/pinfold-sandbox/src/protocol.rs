@@ -52,7 +52,7 @@ pub(crate) enum Exceeded {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum ToWarden {
-    /// Comes with stdin, stdout and stderr, and then any Landlock ruleset for the command.
+    /// Comes with stdin, stdout and stderr, and then any ruleset or profile for the command.
     /// The reply is a `Result<(), LaunchError>`.
     Launch(Launch),
     /// Signal the command, or its whole process group.

@@ -213,6 +213,11 @@ fn describe(error: &LaunchError, program: &OsStr, cwd: &Path) -> Error {
             ErrorKind::NotFound,
             format_args!("{program}: command not found"),
         ),
+        #[cfg(target_os = "macos")]
+        LaunchError::Program(libc::ENOPOLICY) => Error::unavailable(
+            "Seatbelt refused the command's profile, as it does inside another sandbox; run \
+             Pinfold outside that, or see `pinfold doctor`",
+        ),
         LaunchError::Program(errno) => {
             let kind = match errno {
                 libc::EAGAIN | libc::ENOMEM | libc::EMFILE | libc::ENFILE => ErrorKind::Unavailable,

@@ -26,6 +26,7 @@ pub(crate) struct IgnoreFile {
     content: Vec<u8>,
     workspace: PathBuf,
     matcher: Gitignore,
+    pub(super) globs: Vec<String>,
     sources: HashMap<String, Source>,
     reaches: Vec<Reach>,
 }
@@ -61,7 +62,7 @@ impl IgnoreFile {
         builder.allow_unclosed_class(false);
         let _ = builder.case_insensitive(cfg!(target_os = "macos"));
         let mut sources = HashMap::new();
-        let mut reaches = Vec::new();
+        let (mut globs, mut reaches) = (Vec::new(), Vec::new());
         for (index, line) in text.replace("\r\n", "\n").split(['\n', '\r']).enumerate() {
             // Joining two files leaves the second one's mark at the start of a line.
             let line = line.trim_start_matches('\u{feff}');
@@ -81,6 +82,7 @@ impl IgnoreFile {
                     .map_err(|_| invalid("look for an open `[`, a bad range or a final `\\`"))?;
                 sources.insert(glob.trim_end().to_owned(), source.clone());
                 reaches.extend(Reach::of(pattern));
+                globs.push(glob);
             }
         }
         let matcher = builder
@@ -90,6 +92,7 @@ impl IgnoreFile {
             content,
             workspace: workspace.to_owned(),
             matcher,
+            globs,
             sources,
             reaches,
         })

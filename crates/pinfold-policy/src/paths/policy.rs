@@ -87,6 +87,16 @@ impl PathPolicy {
         &self.masks
     }
 
+    /// Every hidden or read-only path that a rule names, whether or not it exists.
+    pub fn protected(&self) -> impl Iterator<Item = &Decision> {
+        self.protected.values()
+    }
+
+    /// The patterns of each version of `.pinfoldignore` that is in force, without named classes.
+    pub fn ignore_patterns(&self) -> impl Iterator<Item = &[String]> {
+        self.ignore_files.iter().map(|file| &file.globs[..])
+    }
+
     /// Folders and symlinks that lead to a protected path and must not move, parents first.
     pub fn pins(&self) -> &[PathBuf] {
         &self.pins

@@ -165,10 +165,6 @@ impl Draft {
 
 /// Gives the config at the resolved `path` the content `proposed`, if every change is harmless.
 /// The command holds git's lock. A refusal is `PermissionDenied`, with a message for the user.
-#[cfg_attr(
-    not(target_os = "linux"),
-    expect(dead_code, reason = "Landlock's supervisor calls it")
-)]
 pub(crate) fn write_through(path: &Path, proposed: &[u8]) -> io::Result<()> {
     let (folder, name) = Folder::above(path)?;
     let before = Config::parse(folder.read(name, LARGEST_CONFIG)?);

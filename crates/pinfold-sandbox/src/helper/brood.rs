@@ -31,7 +31,7 @@ impl Brood {
             match wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
                 Ok(Some((child, status))) => changed(child, status),
                 Ok(None) => return true,
-                Err(_) => return false,
+                Err(_) => return processes::has_distant_orphans(),
             }
         }
     }

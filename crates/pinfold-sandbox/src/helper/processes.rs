@@ -1,8 +1,18 @@
 //! What the system knows about other processes. This is all that supervision needs ported.
 
+#[cfg(any(test, target_os = "macos"))]
+mod heirs;
+#[cfg(target_os = "macos")]
+#[path = "processes/macos.rs"]
+mod system;
+
 use rustix::process::{Pid, Signal, kill_process};
 
-pub(super) use system::{adopt_orphans, children, guard_memory, usage, written};
+#[cfg(target_os = "macos")]
+pub(crate) use system::marks_of_helpers_above;
+pub(super) use system::{
+    ORPHAN_ROUND, adopt_orphans, children, guard_memory, has_distant_orphans, usage, written,
+};
 
 /// What processes hold.
 #[derive(Clone, Copy, Default)]
@@ -43,6 +53,13 @@ mod system {
     };
 
     use super::Usage;
+
+    /// Orphans become real children here, so there is no need to look for them.
+    pub(crate) const ORPHAN_ROUND: Option<std::time::Duration> = None;
+
+    pub(crate) fn has_distant_orphans() -> bool {
+        false
+    }
 
     pub(crate) fn adopt_orphans() -> io::Result<()> {
         Ok(set_child_subreaper(Some(getpid()))?)

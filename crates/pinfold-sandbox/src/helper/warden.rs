@@ -26,7 +26,7 @@ pub(super) fn main(host: &Channel) -> io::Result<()> {
     let _ = serve(host, &brood);
     // The host has let go, but what runs in the background needs its warden until it ends.
     while brood.reap(|_, _| {}) {
-        wire::ready([brood.as_fd()], None);
+        wire::ready([brood.as_fd()], super::processes::ORPHAN_ROUND);
     }
     Ok(())
 }
@@ -93,7 +93,13 @@ fn start(launch: &Launch, stdio: Vec<OwnedFd>) -> Result<Running, LaunchError> {
     rustix::process::chdir(&launch.cwd)
         .map_err(|error| LaunchError::Directory(error.raw_os_error()))?;
     let started = match stdio.get(3) {
+        #[cfg(target_os = "linux")]
         Some(ruleset) => restricted(ruleset, || search_and_spawn(launch, &stdio)),
+        #[cfg(target_os = "macos")]
+        Some(profile) => sys::spawn::from_a_fork(|| {
+            crate::seatbelt::enter(profile, &stdio[2])?;
+            search_and_spawn(launch, &stdio)
+        }),
         None => search_and_spawn(launch, &stdio),
     };
     // An idle warden must not keep a folder busy.
@@ -126,11 +132,6 @@ fn restricted(
         })?;
         thread.join().map_err(|_| io::ErrorKind::Other)?
     })
-}
-
-#[cfg(not(target_os = "linux"))]
-fn restricted(_: &OwnedFd, _: impl FnOnce() -> io::Result<Pid>) -> io::Result<Pid> {
-    Err(io::ErrorKind::Unsupported.into())
 }
 
 /// As `execvp` does, but on the command's `PATH`.

@@ -23,14 +23,14 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use pinfold_policy::{Access, PathPolicy, Rule};
+use pinfold_policy::{PathPolicy, Rule};
 use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
 
 use self::kernel::Kernel;
 use self::leftovers::Leftover;
 use self::session::Session;
-use crate::backend::{self, Context, Driver, Synced};
+use crate::backend::{self, Context, Driver, Given, Synced};
 use crate::error::Step;
 use crate::helper::keeper::Call;
 use crate::{Error, ErrorKind, Network, Promise, Result, sys};
@@ -80,7 +80,7 @@ pub(crate) struct Landlock {
     has_broker: bool,
     /// The generation of the policy that was last applied, and what its roots gave.
     generation: Option<u64>,
-    given: Vec<(PathBuf, Access)>,
+    given: Given,
 }
 
 impl Landlock {
@@ -95,7 +95,7 @@ impl Landlock {
             session: Arc::new(Session::new(context, kernel, &policy)?),
             has_broker: true,
             generation: None,
-            given: Vec::new(),
+            given: Given::default(),
         };
         if let Some(obstacle) = kernel.obstacle() {
             backend.do_without_broker(obstacle)?;
@@ -163,19 +163,10 @@ impl Driver for Landlock {
         if self.generation.replace(policy.generation()) == Some(policy.generation()) {
             return Ok(Synced::Applied);
         }
-        let access = |path: &Path| policy.judge_for_commands(path).access;
-        // A process keeps what it has opened, so a root cannot be taken back from a running one.
-        let has_shrunk = |(path, had): &(PathBuf, Access)| {
-            let has = access(path);
-            (had.can_read() && !has.can_read()) || (had.can_write() && !has.can_write())
-        };
-        if self.given.iter().any(has_shrunk) {
+        if self.given.is_withdrawn(policy) {
             return Ok(Synced::Withdrawn);
         }
-        let roots = policy.roots().iter();
-        let given = roots
-            .map(|root| (root.path.clone(), access(&root.path)))
-            .collect();
+        let given = Given::by(policy);
         if self.given != given {
             let moved = variables::moved(&context.config.env, policy).map(|(_, folder)| folder);
             home.furnish(policy, &moved.collect::<Vec<_>>());

@@ -3,6 +3,8 @@
 pub(crate) mod entry;
 #[cfg(target_os = "linux")]
 pub(crate) mod linux;
+#[cfg(target_os = "macos")]
+pub(crate) mod macos;
 #[cfg(target_os = "linux")]
 pub(crate) mod notify;
 pub(crate) mod signals;

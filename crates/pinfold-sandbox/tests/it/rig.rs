@@ -21,6 +21,8 @@ macro_rules! conformance {
         conformance!(@on namespaces, Namespaces, $($case),*);
         #[cfg(target_os = "linux")]
         conformance!(@on landlock, Landlock, $($case),*);
+        #[cfg(target_os = "macos")]
+        conformance!(@on seatbelt, Seatbelt, $($case),*);
     };
     (@on $module:ident, $backend:ident, $($case:ident),*) => {
         mod $module {

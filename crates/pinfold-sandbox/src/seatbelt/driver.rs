@@ -1,0 +1,141 @@
+//! Hands each command its profile.
+
+use std::ffi::{CString, OsString};
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use pinfold_policy::PathPolicy;
+
+use super::home;
+use super::profile::{Layout, Profile, Reach, Terms};
+use crate::backend::{Context, Driver, Given, Request, Synced};
+use crate::error::Step;
+use crate::git::Git;
+use crate::helper::processes;
+use crate::{Guard, Network, Result, sys};
+
+pub(crate) struct Seatbelt {
+    context: Context,
+    git: Git,
+    home: PathBuf,
+    reach: Reach,
+    _proxy: Option<Guard>,
+    given: Given,
+}
+
+impl Seatbelt {
+    pub(crate) fn new(context: Context) -> Result<Self> {
+        let (annex, policy) = (context.keeper.annex()?, context.paths.current());
+        let git = Git::new(&annex).step("prepare for git")?;
+        let home = annex.join("home");
+        home::furnish(&home, &policy).step("make the commands' home folder")?;
+        let (reach, proxy) = match &context.config.network {
+            Network::None => (Reach::Nowhere, None),
+            Network::Unrestricted => (Reach::Anywhere, None),
+            Network::Gated(gateway) => {
+                let (port, proxy) = gateway.listen_on_host().step("start the network gate")?;
+                (Reach::Proxy(port), Some(proxy))
+            }
+        };
+        Ok(Self {
+            given: Given::by(&policy),
+            context,
+            git,
+            home,
+            reach,
+            _proxy: proxy,
+        })
+    }
+}
+
+impl Driver for Seatbelt {
+    fn start(&mut self, policy: &PathPolicy, _sealed: bool, socket: OwnedFd) -> Result<()> {
+        self.git.prepare(policy).step("prepare for git")?;
+        let keeper = &self.context.keeper;
+        (keeper.ask(Request::Native, &[socket.as_fd()])).map(|((), _)| ())
+    }
+
+    /// A running job keeps the profile that it started with.
+    fn sync(&mut self, policy: &PathPolicy) -> Result<Synced> {
+        self.git.prepare(policy).step("prepare for git")?;
+        if self.given.is_withdrawn(policy) {
+            return Ok(Synced::Withdrawn);
+        }
+        self.given = Given::by(policy);
+        Ok(Synced::Applied)
+    }
+
+    fn settle(&mut self, policy: &PathPolicy) {
+        for notice in self.git.settle(policy) {
+            self.context.notices.push(notice);
+        }
+    }
+
+    fn restriction(&self, policy: &PathPolicy, sealed: bool) -> Result<Option<OwnedFd>> {
+        let Context { config, tmpdir, .. } = &self.context;
+        let sockets = config.host_sockets.iter();
+        let terms = Terms {
+            sealed,
+            private: vec![tmpdir.clone(), self.home.clone()],
+            also_readable: vec![self.git.shared().to_owned()],
+            terminal: self.context.terminal.clone(),
+            host_sockets: sockets.map(|socket| policy.resolve(socket)).collect(),
+            reach: self.reach,
+            allow_loopback: config.allow_loopback,
+        };
+        let profile = Profile::new(&Layout::of(policy), &terms);
+        let write = || {
+            // Beside the home folder: no command can open it there.
+            let file = tempfile::tempfile_in(self.home.with_file_name(""))?;
+            file.write_all_at(
+                &postcard::to_allocvec(&profile).map_err(io::Error::other)?,
+                0,
+            )?;
+            io::Result::Ok(Some(file.into()))
+        };
+        write().step("write the command's profile")
+    }
+
+    fn variables(&self, policy: &PathPolicy) -> Vec<(OsString, OsString)> {
+        let env = &self.context.config.env;
+        let mut variables = self.git.variables();
+        variables.retain(|(name, _)| env.iter().all(|(set, _)| set != name));
+        variables.extend(home::variables(&self.home, env, policy));
+        variables
+    }
+
+    fn view(&mut self, path: &Path) -> Option<(PathBuf, OwnedFd)> {
+        let home = File::open(Some(&self.home).filter(|home| path.starts_with(home))?).ok()?;
+        Some((self.home.clone(), home.into()))
+    }
+}
+
+/// Puts a warden's fork under the profile in `file`. Any failure is `ENOPOLICY`, after its cause has
+/// gone to the command's `stderr`: the host takes no text from a helper.
+pub(crate) fn enter(file: &OwnedFd, stderr: &OwnedFd) -> io::Result<()> {
+    apply(file).or_else(|cause| {
+        let _ = writeln!(File::from(stderr.try_clone()?), "pinfold: {cause}");
+        Err(io::Error::from_raw_os_error(libc::ENOPOLICY))
+    })
+}
+
+fn apply(file: &OwnedFd) -> io::Result<()> {
+    let mut bytes = Vec::new();
+    File::from(file.try_clone()?).read_to_end(&mut bytes)?;
+    let mut profile: Profile = postcard::from_bytes(&bytes).map_err(io::Error::other)?;
+    for mark in processes::marks_of_helpers_above()? {
+        profile.mark(&mark);
+    }
+    let mut parameters = Vec::new();
+    for (value, number) in profile.parameters {
+        parameters.push([
+            CString::new(number.to_string())?,
+            CString::new(value.into_vec())?,
+        ]);
+    }
+    sys::macos::enter_sandbox(&CString::new(profile.text)?, &parameters)
+}
