@@ -6,6 +6,7 @@ mod call;
 mod check;
 mod completions;
 mod config;
+mod doctor;
 mod exec;
 mod man;
 mod mcp;
@@ -35,6 +36,7 @@ const SUBCOMMANDS: &[Subcommand] = &[
     Subcommand::of::<call::Call>("call"),
     Subcommand::of::<check::Check>("check"),
     Subcommand::of::<why::Why>("why"),
+    Subcommand::of::<doctor::Doctor>("doctor"),
     Subcommand::of::<config::Config>("config"),
     Subcommand::of::<trust::Trust>("trust"),
     Subcommand::of::<sessions::Sessions>("sessions"),

@@ -4,6 +4,7 @@
 
 mod acp;
 mod call;
+mod doctor;
 mod exec;
 mod inspect;
 mod mcp;
