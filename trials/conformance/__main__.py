@@ -1,0 +1,114 @@
+"""Runs the conformance suite and `pinfold doctor` on each backend, and tabulates the results.
+
+here     on this kernel
+denied   in a process that is denied user namespaces
+qemu     on Debian 12's 6.1 kernel; needs Debian 12 on x86_64, and qemu-system-x86
+check    runs nothing: fails if docs/platforms.md differs from the recorded results
+"""
+
+import argparse
+import json
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import qemu
+import table
+from record import Record
+
+HERE = Path(__file__).resolve().parent
+REPOSITORY = HERE.parent.parent
+RESULTS = HERE / "results"
+PAGE = REPOSITORY / "docs/platforms.md"
+
+# `native` is the twin with no sandbox, on which each guarded act must succeed.
+BACKENDS = {
+    "here": ["namespaces", "landlock", "native"],
+    "denied": ["landlock"],
+    "qemu": ["namespaces", "landlock"],
+    "macos": ["seatbelt", "native"],
+}
+
+
+def build() -> tuple[Path, Path]:
+    """The suite and the `pinfold` binary."""
+    command = ["cargo", "test", "--no-run", "--message-format=json-render-diagnostics"]
+    command += ["-p", "pinfold-sandbox", "-p", "pinfold-cli", "--test", "it"]
+    output = subprocess.check_output(command, cwd=REPOSITORY, text=True)
+    built = {
+        (Path(made["manifest_path"]).parent.name, made["target"]["name"]): Path(made["executable"])
+        for made in map(json.loads, output.splitlines())
+        if made.get("executable")
+    }
+    return built["pinfold-sandbox", "it"], built["pinfold-cli", "pinfold"]
+
+
+def denied(command: list[str]) -> list[str]:
+    """`command` under a container's seccomp filter, which changes nothing for other processes."""
+    calls = {"x86_64": "317,272,56,438", "aarch64": "277,97,220,438"}[platform.machine()]
+    launcher = REPOSITORY / "crates/pinfold-sandbox/tests/it/container.py"
+    return [sys.executable, str(launcher), calls, *command]
+
+
+def run(place: str, suite: Path, binary: Path, only: str, sudo: bool) -> Record:
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
+        scratch = Path(name)
+        scratch.chmod(0o755)
+        programs = scratch / "programs"
+        (programs / "empty").mkdir(parents=True)
+        shutil.copy(suite, programs / "suite")
+        shutil.copy(binary, programs / "pinfold")
+        script = str(shutil.copy(HERE / "run.sh", programs))
+        command = [script, str(programs), only, *BACKENDS[place]]
+        if place == "qemu":
+            command = qemu.in_guest(command, programs, REPOSITORY / "target/qemu", scratch)
+        if place == "denied":
+            command = denied(command)
+            trial = denied([str(binary), "exec", "--backend=namespaces", "true"])
+            if subprocess.run(trial, cwd=programs, check=False).returncode != 125:
+                sys.exit("user namespaces are still allowed, so this run would show nothing")
+        if sudo:
+            command = ["sudo", *command]
+        lines = []
+        with subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, errors="replace"
+        ) as process:
+            for line in process.stdout or []:
+                print(line, end="", flush=True)
+                lines.append(line)
+        return Record.parse("".join(lines))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("place", choices=["here", "denied", "qemu", "check"])
+    parser.add_argument("--record", action="store_true", help="keep the results; update the docs")
+    parser.add_argument("--only", default="", metavar="REGEX", help="run the cases that match")
+    parser.add_argument("--sudo", action="store_true", help="build as you, and run as root")
+    parser.add_argument("--built", nargs=2, type=Path, metavar=("SUITE", "PINFOLD"))
+    arguments = parser.parse_args()
+
+    if arguments.place == "check":
+        if PAGE.read_text() != table.updated(PAGE.read_text(), RESULTS):
+            sys.exit(f"{PAGE} does not show the recorded results")
+        return
+    place = "macos" if (arguments.place, sys.platform) == ("here", "darwin") else arguments.place
+    suite, binary = map(Path.resolve, arguments.built or build())
+    record = run(place, suite, binary, arguments.only, arguments.sudo)
+    if arguments.record:
+        file = RESULTS / f"{place}.json"
+        is_part = arguments.only and file.exists()
+        (Record.load(file).updated_by(record) if is_part else record).save(file)
+        PAGE.write_text(table.updated(PAGE.read_text(), RESULTS))
+    for backend, findings in record.backends.items():
+        print(f"{backend}: {len(findings.passed)} passed, {len(findings.failed)} failed")
+    if not record.backends or any(findings.failed for findings in record.backends.values()):
+        sys.exit(1)
+
+
+main()
