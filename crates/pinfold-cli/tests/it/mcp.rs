@@ -307,3 +307,21 @@ fn the_official_client_approves_and_declines_on_both_revisions() {
         assert!(!world.workspace.join("declined").exists());
     }
 }
+
+#[test]
+fn the_manuals_set_up_lines_start_a_server() {
+    let page = include_str!("../../../../docs/install.md");
+    let snippets = page.split("```").skip(1).step_by(2);
+    let snippets: Vec<_> = snippets.filter(|code| !code.starts_with("sh")).collect();
+    assert_eq!(snippets.len(), 4);
+    for code in snippets {
+        if let Some(json) = code.strip_prefix("json") {
+            serde_json::from_str::<Value>(json).unwrap();
+        }
+        let list = &code[code.rfind('[').unwrap()..=code.rfind(']').unwrap()];
+        let arguments: Vec<&str> = serde_json::from_str(list).unwrap();
+        assert_eq!(arguments[0], "mcp");
+        let listed = Server::start(&arguments[1..]).ask(1, "tools/list", json!({}));
+        assert_eq!(listed["tools"][0]["name"], "read_file");
+    }
+}
