@@ -95,12 +95,7 @@ impl Stamp {
     }
 }
 
-/// When `path` was last created, written or moved. No program can set this time.
-pub(crate) fn changed_at(path: &Path) -> SystemTime {
-    let found = path.symlink_metadata();
-    found.map_or_else(|_| SystemTime::now(), |found| change_time(&found))
-}
-
+/// No program can set this time.
 fn change_time(found: &Metadata) -> SystemTime {
     let seconds = found.ctime().try_into().unwrap_or(0);
     SystemTime::UNIX_EPOCH + Duration::new(seconds, found.ctime_nsec().try_into().unwrap_or(0))

@@ -68,8 +68,6 @@ pub(crate) struct Survey<'a> {
     admits: &'a mut dyn FnMut(&Path) -> bool,
     global: Pointers,
     leads: Vec<Lead>,
-    /// The `.git` through which the repository in hand was reached.
-    entrance: Option<PathBuf>,
     findings: Findings,
     visited: HashSet<(PathBuf, Option<PathBuf>)>,
     /// Worktrees share these, and there may be hundreds of worktrees.
@@ -91,7 +89,7 @@ impl<'a> Survey<'a> {
             admits,
             global: Pointers::default(),
             leads: Vec::new(),
-            entrance: None,
+
             findings: Findings::default(),
             visited: HashSet::new(),
             configs: HashMap::new(),
@@ -120,7 +118,6 @@ impl<'a> Survey<'a> {
             match lead {
                 Lead::WorkTree(folder) => self.follow_dot_git(folder),
                 Lead::GitDir(folder) => {
-                    self.entrance = None;
                     let work_tree = configured_work_tree(self.disk, &folder);
                     self.leads.extend(work_tree.clone().map(Lead::WorkTree));
                     self.repository(folder, work_tree);
@@ -138,7 +135,7 @@ impl<'a> Survey<'a> {
         } else if found.node.is_none() {
             return;
         }
-        self.entrance = Some(dot_git.clone());
+
         let git_dir = match found.is_dir() {
             true => Some(found.path.clone()),
             false => pointer(self.disk, &dot_git, b"gitdir: "),
@@ -352,10 +349,6 @@ impl<'a> Survey<'a> {
             path: self.disk.locate(path),
             target: self.disk.resolve(path).path,
             what,
-            dated_by: [Some(path.to_owned()), self.entrance.clone()]
-                .into_iter()
-                .flatten()
-                .collect(),
         });
     }
 }

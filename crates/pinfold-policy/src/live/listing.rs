@@ -33,7 +33,6 @@ pub(super) struct Listing {
     /// The folders to search next.
     pub(super) children: BTreeSet<OsString>,
     pub(super) is_generated: bool,
-    pub(super) names: usize,
 }
 
 impl Listing {
@@ -48,7 +47,7 @@ impl Listing {
             let entry = entry?;
             let name = entry.file_name();
             let is_dir = entry.file_type().is_ok_and(|kind| kind.is_dir());
-            listing.names += 1;
+
             if in_project && is_telling(&name) {
                 listing.is_generated |= GENERATED_MARKS.iter().any(|mark| name == *mark);
                 git_marks.extend(GIT_MARKS.iter().filter(|mark| name == **mark).copied());

@@ -2,36 +2,19 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
-use crate::disk::changed_at;
 use crate::paths::Hazard;
 use crate::{PathPolicy, Rule};
 
-/// Files are dated by a clock that lags by up to a tick.
-const CLOCK_TICK: Duration = Duration::from_millis(10);
-
 const MOST_AT_ONCE: usize = 10;
 
+#[derive(Default)]
 pub(super) struct Planted {
-    session_start: SystemTime,
     /// Hazards that were there from the start, or have been reported.
     known: HashSet<(PathBuf, String)>,
 }
 
 impl Planted {
-    pub(super) fn new() -> Self {
-        Self {
-            session_start: SystemTime::now() - CLOCK_TICK,
-            known: HashSet::new(),
-        }
-    }
-
-    /// Whether `path` has changed since the session began.
-    pub(super) fn is_recent(&self, path: &Path) -> bool {
-        changed_at(path) >= self.session_start
-    }
-
     pub(super) fn accept(&mut self, hazards: &[Hazard]) {
         self.known = hazards.iter().map(identity).collect();
     }
@@ -45,9 +28,7 @@ impl Planted {
     ) -> Vec<String> {
         let mut notices = Vec::new();
         for hazard in hazards {
-            let mut dates = hazard.dated_by.iter();
-            let is_new = self.known.insert(identity(hazard))
-                && (dates.len() == 0 || dates.any(|path| self.is_recent(path)));
+            let is_new = self.known.insert(identity(hazard));
             if is_new
                 && (was_open(before, &hazard.path) || was_open(before, &hazard.target))
                 && !came_with_checkout(hazard, before, now)
@@ -95,6 +76,5 @@ fn came_with_checkout(hazard: &Hazard, before: &PathPolicy, now: &PathPolicy) ->
     let decision = now.judge_for_commands(&hazard.target);
     let mut above = hazard.path.ancestors().skip(1);
     decision.rule == Rule::RunByHost
-        && !hazard.dated_by.is_empty()
         && above.any(|folder| !now.workspace().starts_with(folder) && is_fresh_checkout(folder))
 }

@@ -15,9 +15,6 @@ use crate::disk::Disk;
 use crate::paths::{Basis, Built, IgnoreFile, Inputs, build, roots};
 use crate::{Error, ErrorKind, PathEntry, PathOptions, PathPolicy, Root, Rule};
 
-/// Names to read when the policy is opened: a small project whole, in a third of a millisecond.
-const FIRST_SEARCH: usize = 1200;
-
 /// A policy that was refreshed this often belongs to a session.
 const REFRESHES_BEFORE_EVENTS: u32 = 8;
 
@@ -63,14 +60,14 @@ impl Tracker {
     pub(super) fn open(options: PathOptions, inbox: Arc<Inbox>) -> Result<Self, Error> {
         let mut notices = Vec::new();
         let mut sources = Sources {
-            planted: Planted::new(),
+            planted: Planted::default(),
             basis: Arc::new(Basis::new(options, &mut notices)?),
             grants: Vec::new(),
             disk: Disk::default(),
             tree: Tree::default(),
             is_owed: false,
         };
-        let built = sources.build(None, FIRST_SEARCH)?;
+        let built = sources.build(None)?;
         sources.planted.accept(&built.hazards);
         notices.extend(built.idle_unprotects.iter().map(|path| {
             let path = built.policy.display(path);
@@ -113,12 +110,11 @@ impl Tracker {
         }
         self.sources.grants.push(root);
         let rebuilt = match rule {
-            Rule::WritableRoot => self.rebuild(Occasion::Command, usize::MAX),
             // Every cold start comes this way, a moment after the first policy was made.
             Rule::Scratch if self.refreshes == 0 && !self.sources.disk.depends_on(&path) => {
-                self.rebuild_from_memory(Occasion::Command, 0)
+                self.rebuild_from_memory(Occasion::Command)
             }
-            _ => self.rebuild(Occasion::Command, 0),
+            _ => self.rebuild(Occasion::Command),
         };
         rebuilt.inspect_err(|_| drop(self.sources.grants.pop()))?;
         Ok(path)
@@ -135,7 +131,7 @@ impl Tracker {
             .extract_if(.., |root| forms.contains(&root.path));
         match removed.count() {
             0 => Ok(false),
-            _ => self.rebuild(Occasion::Command, 0).map(|()| true),
+            _ => self.rebuild(Occasion::Command).map(|()| true),
         }
     }
 
@@ -147,10 +143,10 @@ impl Tracker {
             }
         }
         let is_stale = self.look_for_changes(occasion);
-        self.sources.tree.search(0);
+        self.sources.tree.search();
         let is_owed = self.sources.is_owed && occasion == Occasion::Command;
         match is_stale || is_owed || self.sources.tree.has_news {
-            true => self.rebuild(occasion, 0),
+            true => self.rebuild(occasion),
             false => Ok(()),
         }
     }
@@ -182,14 +178,9 @@ impl Tracker {
                 .any(|mask| disk.is_rebound(&mask.path))
     }
 
-    /// Lists about `budget` more names of the writable roots. The next catch-up takes them in.
-    pub(super) fn search(&mut self, budget: usize) {
-        self.sources.tree.search(budget);
-    }
-
     /// Whether some changes would be found only by looking for them.
     pub(super) fn needs_polling(&self) -> bool {
-        !self.hears_all || self.sources.tree.needs_polling() || self.sources.tree.has_backlog()
+        !self.hears_all || self.sources.tree.needs_polling()
     }
 
     pub(super) fn is_subscribed(&self) -> bool {
@@ -242,15 +233,15 @@ impl Tracker {
         }
     }
 
-    fn rebuild(&mut self, occasion: Occasion, budget: usize) -> Result<(), Error> {
+    fn rebuild(&mut self, occasion: Occasion) -> Result<(), Error> {
         self.sources.disk = Disk::default();
-        self.rebuild_from_memory(occasion, budget)
+        self.rebuild_from_memory(occasion)
     }
 
     /// Whatever has changed since it was seen shows at the next catch-up.
-    fn rebuild_from_memory(&mut self, occasion: Occasion, budget: usize) -> Result<(), Error> {
+    fn rebuild_from_memory(&mut self, occasion: Occasion) -> Result<(), Error> {
         let earlier = (occasion == Occasion::Background).then_some(&*self.policy);
-        let built = self.sources.build(earlier, budget);
+        let built = self.sources.build(earlier);
         self.sources.is_owed |= built.is_err();
         self.renew_subscriptions();
         let Built {
@@ -276,7 +267,7 @@ impl Tracker {
 
 impl Sources {
     /// With an `earlier` policy, this is a rebuild in the background.
-    fn build(&mut self, earlier: Option<&PathPolicy>, budget: usize) -> Result<Built, Error> {
+    fn build(&mut self, earlier: Option<&PathPolicy>) -> Result<Built, Error> {
         self.is_owed = false;
         let roots = roots::present(&self.basis, &self.grants, &mut self.disk)?;
         let ignore_files = self.ignore_files(earlier.is_some())?;
@@ -292,7 +283,7 @@ impl Sources {
             workspace: self.basis.options.workspace.clone(),
             ignore_files: ignore_files.clone(),
         });
-        self.tree.search(budget);
+        self.tree.search();
         if self.tree.is_cut_short && !ignore_files.is_empty() {
             let message = format!(
                 "over {MOST_FOLDERS} folders would have to be searched for what .pinfoldignore \
@@ -301,13 +292,12 @@ impl Sources {
             return Err(Error::new(ErrorKind::BadRules, message));
         }
 
-        let (planted, is_owed) = (&self.planted, &mut self.is_owed);
+        let is_owed = &mut self.is_owed;
         let mut admits = |git_dir: &Path| {
             let is_admitted = earlier.is_none_or(|earlier| {
                 let mut known = earlier.repositories().iter();
                 known.any(|known| known.git_dir == git_dir)
                     || !earlier.judge_for_commands(git_dir).access.can_write()
-                    || !planted.is_recent(git_dir)
             });
             *is_owed |= !is_admitted;
             is_admitted

@@ -1,7 +1,7 @@
 //! Searches the writable roots for what no list of names can give: nested repositories, and the
 //! paths that patterns match. A folder is listed once, and again only when it has changed.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -15,18 +15,13 @@ use crate::paths::Find;
 
 pub(super) const MOST_FOLDERS: usize = 200_000;
 
-/// What opening a folder costs, in units of one name read.
-const COST_OF_FOLDER: usize = 24;
-
-/// About the bytes that one name adds to a folder's size.
-const BYTES_PER_NAME: u64 = 32;
-
 #[derive(Debug)]
 struct Folder {
     stamp: Stamp,
     subscription: Option<Subscription>,
     /// False where only patterns are looked for.
     in_project: bool,
+    is_pending: bool,
     children: BTreeSet<OsString>,
 }
 
@@ -36,13 +31,11 @@ pub(super) struct Tree {
     folders: BTreeMap<PathBuf, Folder>,
     /// By folder.
     finds: BTreeMap<PathBuf, Vec<Find>>,
-    /// To list before the next policy: what changed or is new, and wherever a pattern can match.
-    urgent: BTreeMap<PathBuf, Visit>,
-    /// To list when there is time, nearest first.
-    backlog: VecDeque<PathBuf>,
+    /// To list before the next policy, and whether each is in a project.
+    pending: Vec<(PathBuf, bool)>,
     /// Set once events are wanted.
     inbox: Option<Arc<Inbox>>,
-    /// The folders without a subscription.
+    /// The folders that were refused a subscription, or cannot be listed.
     unwatched: BTreeSet<PathBuf>,
     /// Whether the finds differ from those last taken.
     pub(super) has_news: bool,
@@ -50,20 +43,6 @@ pub(super) struct Tree {
     pub(super) is_cut_short: bool,
     /// Why a subscription was refused, if the reason was a limit.
     pub(super) refusal: Option<io::Error>,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Visit {
-    in_project: bool,
-    /// Made since the search began, as is everything beneath it.
-    is_new: bool,
-}
-
-impl Visit {
-    const OLD_PROJECT: Self = Self {
-        in_project: true,
-        is_new: false,
-    };
 }
 
 impl Tree {
@@ -82,39 +61,22 @@ impl Tree {
         };
         let is_kept = |folder| scope.projects.contains(folder);
         if files(&scope) != files(&self.scope) || !self.scope.projects.iter().all(is_kept) {
-            // The earlier search may have got further than this one will before the next command.
-            let finds = std::mem::take(&mut self.finds);
-            let listed = self
-                .folders
-                .iter()
-                .filter(|(path, _)| finds.contains_key(*path));
-            let again = listed.filter(|(path, folder)| {
-                folder.in_project && scope.projects.iter().any(|top| path.starts_with(top))
-            });
-            let visit = Visit::OLD_PROJECT;
             *self = Self {
-                urgent: again.map(|(path, _)| (path.clone(), visit)).collect(),
                 inbox: self.inbox.take(),
                 has_news: true,
                 ..Self::default()
             };
         }
         self.scope = scope;
-        for top in self.scope.projects.clone() {
-            self.enqueue(top, Visit::OLD_PROJECT);
+        let mut tops = self.scope.projects.clone();
+        tops.push(self.scope.workspace.clone());
+        tops.sort();
+        tops.dedup();
+        for top in tops {
+            let mut projects = self.scope.projects.iter();
+            let in_project = projects.any(|project| top.starts_with(project));
+            self.enqueue(top, in_project);
         }
-        let in_project = self
-            .scope
-            .projects
-            .iter()
-            .any(|top| self.scope.workspace.starts_with(top));
-        self.enqueue(
-            self.scope.workspace.clone(),
-            Visit {
-                in_project,
-                is_new: false,
-            },
-        );
     }
 
     pub(super) fn take_finds(&mut self) -> Vec<Find> {
@@ -122,18 +84,14 @@ impl Tree {
         self.finds.values().flatten().cloned().collect()
     }
 
-    pub(super) fn has_backlog(&self) -> bool {
-        !self.backlog.is_empty()
-    }
-
     pub(super) fn needs_polling(&self) -> bool {
-        !self.unwatched.is_empty()
+        self.inbox.is_none() || !self.unwatched.is_empty()
     }
 
     /// Asks for events from now on.
     pub(super) fn subscribe(&mut self, inbox: &Arc<Inbox>) {
         self.inbox = Some(inbox.clone());
-        for path in self.unwatched.clone() {
+        for path in Vec::from_iter(self.folders.keys().cloned()) {
             let subscription = self.watch(&path);
             if let Some(folder) = self.folders.get_mut(&path) {
                 folder.subscription = subscription;
@@ -143,13 +101,13 @@ impl Tree {
     }
 
     fn watch(&mut self, path: &Path) -> Option<Subscription> {
-        match self.inbox.as_ref().map(|inbox| subscribe(path, inbox)) {
-            Some(Ok(subscription)) => {
+        match subscribe(path, self.inbox.as_ref()?) {
+            Ok(subscription) => {
                 self.unwatched.remove(path);
                 return Some(subscription);
             }
-            Some(Err(error)) if super::tracker::is_a_limit(&error) => self.refusal = Some(error),
-            _ => {}
+            Err(error) if super::tracker::is_a_limit(&error) => self.refusal = Some(error),
+            Err(_) => {}
         }
         self.unwatched.insert(path.to_owned());
         None
@@ -171,14 +129,22 @@ impl Tree {
 
     /// Finds the folders that changed without an event: all of them, or those without a subscription.
     pub(super) fn look_again(&mut self, everywhere: bool) {
-        let is_stale = |path: &&PathBuf| {
+        let is_stale = |(path, folder): &(&PathBuf, &Folder)| folder.stamp.is_stale(path);
+        let stale: Vec<PathBuf> = if everywhere || self.inbox.is_none() {
             self.folders
-                .get(*path)
-                .is_some_and(|f| f.stamp.is_stale(path))
-        };
-        let stale: Vec<PathBuf> = match everywhere {
-            true => self.folders.keys().filter(is_stale).cloned().collect(),
-            false => self.unwatched.iter().filter(is_stale).cloned().collect(),
+                .iter()
+                .filter(is_stale)
+                .map(|(path, _)| path.clone())
+                .collect()
+        } else {
+            let unwatched = self
+                .unwatched
+                .iter()
+                .filter_map(|path| self.folders.get_key_value(path));
+            unwatched
+                .filter(is_stale)
+                .map(|(path, _)| path.clone())
+                .collect()
         };
         for path in stale {
             self.revisit(&path);
@@ -186,48 +152,25 @@ impl Tree {
     }
 
     fn revisit(&mut self, path: &Path) {
-        if let Some(&Folder { in_project, .. }) = self.folders.get(path) {
-            self.urgent.insert(
-                path.to_owned(),
-                Visit {
-                    in_project,
-                    is_new: true,
-                },
-            );
+        if let Some(folder) = self.folders.get_mut(path)
+            && !std::mem::replace(&mut folder.is_pending, true)
+        {
+            self.pending.push((path.to_owned(), folder.in_project));
         }
     }
 
-    /// Lists what is urgent, and about `budget` names of the backlog.
-    pub(super) fn search(&mut self, mut budget: usize) {
-        let allowance = budget;
-        loop {
-            while let Some((path, visit)) = self.urgent.pop_first() {
-                self.list(path, visit);
-            }
-            let Some(path) = self.backlog.pop_front_if(|_| budget > 0) else {
-                return;
-            };
-            let names = path
-                .metadata()
-                .map_or(0, |found| found.len() / BYTES_PER_NAME);
-            if names / 2 > allowance as u64 {
-                return self.backlog.push_back(path);
-            }
-            if !self.folders.contains_key(&path) {
-                let visit = Visit::OLD_PROJECT;
-                budget = budget.saturating_sub(COST_OF_FOLDER + self.list(path, visit));
-            }
+    /// Lists every folder that is new or has changed.
+    pub(super) fn search(&mut self) {
+        while let Some((path, in_project)) = self.pending.pop() {
+            self.list(path, in_project);
         }
     }
 
-    fn enqueue(&mut self, path: PathBuf, visit: Visit) {
-        if self.folders.contains_key(&path) || self.scope.scratch.contains(&path) {
-            return;
-        }
-        if self.is_reached(&path) || (visit.in_project && visit.is_new) {
-            self.urgent.entry(path).or_insert(visit);
-        } else if visit.in_project {
-            self.backlog.push_back(path);
+    fn enqueue(&mut self, path: PathBuf, in_project: bool) {
+        let is_wanted =
+            (in_project || self.is_reached(&path)) && !self.scope.scratch.contains(&path);
+        if is_wanted && !self.folders.contains_key(&path) {
+            self.pending.push((path, in_project));
         }
     }
 
@@ -238,20 +181,19 @@ impl Tree {
             .any(|file| file.reaches_into(folder))
     }
 
-    /// Returns how many names it read.
-    fn list(&mut self, path: PathBuf, visit: Visit) -> usize {
+    fn list(&mut self, path: PathBuf, in_project: bool) {
         if self.folders.len() >= MOST_FOLDERS && !self.folders.contains_key(&path) {
             self.is_cut_short = true;
-            return 0;
+            return;
         }
         // In this order, no change can fall between the three.
         let subscription = self.watch(&path);
         let stamp = Stamp::of(&path);
-        let listing = match Listing::of(&path, &self.scope, visit.in_project) {
+        let listing = match Listing::of(&path, &self.scope, in_project) {
             Ok(listing) => listing,
             Err(error) if is_gone(&error) => {
                 self.forget(&path);
-                return 0;
+                return;
             }
             // A `chmod` may open it at any time, so what was known of it still holds.
             Err(_) => {
@@ -282,30 +224,23 @@ impl Tree {
         for name in &listing.children {
             let child = path.join(name);
             if !known.contains(name) {
-                let in_project = visit.in_project && !is_generated && name != "node_modules";
-                self.enqueue(
-                    child,
-                    Visit {
-                        in_project,
-                        ..visit
-                    },
-                );
+                self.enqueue(child, in_project && !is_generated && name != "node_modules");
             } else if is_replaced {
                 self.revisit(&child);
             }
         }
         self.set_finds(&path, listing.finds);
-        let (in_project, children) = (visit.in_project, listing.children);
+
         self.folders.insert(
             path,
             Folder {
                 stamp,
                 subscription,
                 in_project,
-                children,
+                is_pending: false,
+                children: listing.children,
             },
         );
-        listing.names
     }
 
     fn set_finds(&mut self, folder: &Path, finds: Vec<Find>) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::tracker::Occasion;
+use super::tracker::{Occasion, Tracker};
 use super::{Paths, lock};
 use crate::PathPolicy;
 
@@ -13,15 +13,12 @@ const YOUTH: Duration = Duration::from_secs(1);
 const PAUSE_IN_YOUTH: Duration = Duration::from_millis(10);
 const PAUSE_WITHOUT_EVENTS: Duration = Duration::from_millis(100);
 
-/// Names to read between two looks: about a millisecond's worth.
-const SEARCH_STEP: usize = 4000;
-
 /// How long a watch is expected to last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lifetime {
     /// One command, which may be over in milliseconds: the watch starts at no cost.
     OneCommand,
-    /// A session: the whole workspace is searched and watched before `watch` returns.
+    /// A session: every folder is watched before `watch` returns.
     Session,
 }
 
@@ -48,10 +45,7 @@ impl Paths {
         on_change: impl Fn(&Arc<PathPolicy>) + Send + Sync + 'static,
     ) -> Watch {
         if lifetime == Lifetime::Session {
-            self.update(|tracker| {
-                tracker.subscribe();
-                tracker.search(usize::MAX);
-            });
+            self.update(Tracker::subscribe);
         }
         let listener: Listener = Arc::new(on_change);
         let mut listeners = lock(&self.0.listeners);
@@ -89,11 +83,6 @@ impl Paths {
                 }
                 // The wake-up came from the policy's own first uses.
                 if age >= PAUSE_IN_YOUTH || tracker.is_subscribed() {
-                    tracker.search(if age > YOUTH {
-                        SEARCH_STEP * 16
-                    } else {
-                        SEARCH_STEP
-                    });
                     // An error stays owed, and stops the next command.
                     let _ = tracker.catch_up(Occasion::Background);
                 }

@@ -35,8 +35,6 @@ pub(crate) struct Hazard {
     pub(crate) target: PathBuf,
     /// Completes a sentence about the path.
     pub(crate) what: String,
-    /// If one of these changed lately, the hazard may be new. With none, it is new when first seen.
-    pub(crate) dated_by: Vec<PathBuf>,
 }
 
 /// What a policy is made from, besides the disk.
@@ -182,7 +180,7 @@ impl Builder<'_> {
         self.built_in(&history, access, Rule::History);
         self.built_in(&default.join("sessions"), Access::ReadOnly, Rule::History);
         if let Some(root) = config_root {
-            self.run_by_host(&root.join("config.toml"), false);
+            self.run_by_host(&root.join("config.toml"));
         }
     }
 
@@ -198,13 +196,13 @@ impl Builder<'_> {
     fn found(&mut self, finds: &[Find]) {
         for top in self.projects() {
             for name in names::RUN_BY_HOST {
-                self.run_by_host(&top.join(name), false);
+                self.run_by_host(&top.join(name));
             }
         }
         for find in finds {
             match find {
                 Find::RunByHost(path) if self.disk.resolve(path).may_exist() => {
-                    self.run_by_host(path, true)
+                    self.run_by_host(path)
                 }
                 Find::Listed(path) => {
                     let mut files = self.policy.ignore_files.iter();
@@ -227,7 +225,7 @@ impl Builder<'_> {
         folders
     }
 
-    fn run_by_host(&mut self, path: &Path, is_nested: bool) {
+    fn run_by_host(&mut self, path: &Path) {
         self.built_in(path, Access::ReadOnly, Rule::RunByHost);
         // Pinfold makes its own folder, for history. Only settings in it would be obeyed.
         let file = match path.ends_with(".pinfold") {
@@ -237,7 +235,6 @@ impl Builder<'_> {
         let found = self.disk.resolve(&file);
         if found.node.is_some() {
             self.hazards.push(Hazard {
-                dated_by: Vec::from_iter(is_nested.then(|| path.to_owned())),
                 what: "is something that the host would run or obey unasked".into(),
                 path: self.disk.locate(&file),
                 target: found.path,

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use pinfold_policy::Access::{Outside, ReadOnly, ReadWrite};
-use pinfold_policy::{Lifetime, Rule};
+use pinfold_policy::Rule;
 use pinfold_testkit::{World, git, write};
 
 use crate::{create, is_masked, is_pinned, link, open, policy};
@@ -173,18 +173,22 @@ fn a_git_file_that_points_at_someone_elses_repository_opens_nothing() {
 }
 
 #[test]
-fn a_session_finds_a_repository_however_deep_it_lies() {
+fn a_repository_is_found_however_deep_it_lies() {
     let world = World::new();
     for index in 0..200 {
         world.write(format!("wide/{index}/file"), "");
     }
     repository(&world.workspace.join("wide/199/a/b/c"));
     let paths = open(&world, |_| {});
-    let _watch = paths.watch(Lifetime::Session, |_| {});
-    assert!(is_masked(
-        &paths.refresh().unwrap(),
-        "wide/199/a/b/c/.git/hooks"
-    ));
+    assert!(is_masked(&paths.current(), "wide/199/a/b/c/.git/hooks"));
+    world.write("wide/198/.git/hooks/pre-commit", "");
+    paths.refresh().unwrap();
+    assert!(
+        paths
+            .take_notices()
+            .concat()
+            .contains("wide/198/.git/hooks/pre-commit appeared")
+    );
 }
 
 #[test]
