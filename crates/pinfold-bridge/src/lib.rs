@@ -12,9 +12,13 @@
 //! | Bridge | `{id, result}` or `{id, error: {kind, message}}` | Its answer |
 //! | Bridge | `{id, output}` | What a call with `stream` prints |
 //! | Bridge | `{event}` | An event of the toolbox or the session |
-//! | Bridge | `{ask, approval}` or `{ask, tool, arguments}` | A question, which `reply` answers |
+//! | Bridge | `{ask, approval}` or `{ask, tool, arguments}` | A question, which `reply` answers. `call` is the call that waits for it, if any |
 //! | Bridge | `{withdrawn}` | That question no longer needs an answer |
+//!
+//! When stdin is a socket, a request with `direct` is answered there. Its caller can then read the
+//! answer itself, which saves Python a switch of threads.
 
+mod exec;
 mod open;
 mod peer;
 mod request;
@@ -26,17 +30,18 @@ use std::os::fd::{AsFd, OwnedFd};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe;
 
-use crate::peer::Peer;
+use crate::peer::{Outgoing, Peer};
 use crate::serving::Bridge;
 
 /// Serves a package until it closes stdin. Both streams must be pipes or sockets.
 pub async fn serve() -> io::Result<()> {
     let input = pipe::Receiver::from_owned_fd_unchecked(polled(io::stdin())?)?;
-    let mut output = pipe::Sender::from_owned_fd_unchecked(polled(io::stdout())?)?;
-    let (peer, mut outgoing) = Peer::new();
+    let (peer, outgoing) = Peer::new();
+    let (direct, direct_outgoing) = Peer::new();
+    tokio::spawn(write(direct_outgoing, polled(io::stdin())?));
 
     let reading = async {
-        let mut bridge = Bridge::new(peer.clone());
+        let mut bridge = Bridge::new(peer.clone(), direct);
         let mut lines = BufReader::new(input).split(b'\n');
         while let Some(line) = lines.next_segment().await? {
             bridge.receive(&line).await;
@@ -45,16 +50,19 @@ pub async fn serve() -> io::Result<()> {
         peer.hang_up();
         std::future::pending().await
     };
-    let writing = async {
-        while let Some(line) = outgoing.next().await {
-            output.write_all(line.as_bytes()).await?;
-        }
-        Ok(())
-    };
+    let writing = write(outgoing, polled(io::stdout())?);
     tokio::select! {
         failed = reading => failed,
         written = writing => written,
     }
+}
+
+async fn write(mut outgoing: Outgoing, stream: OwnedFd) -> io::Result<()> {
+    let mut output = pipe::Sender::from_owned_fd_unchecked(stream)?;
+    while let Some(line) = outgoing.next().await {
+        output.write_all(line.as_bytes()).await?;
+    }
+    Ok(())
 }
 
 fn polled(stream: impl AsFd) -> io::Result<OwnedFd> {

@@ -12,6 +12,11 @@ use crate::lock;
 /// While this much is unsent, live output is dropped, so that a flood takes bounded memory.
 const BACKLOG_BYTES: usize = 4 << 20;
 
+tokio::task_local! {
+    /// The id of the package's call that this task serves.
+    pub(crate) static CALL: u64;
+}
+
 #[derive(Clone)]
 pub(crate) struct Peer(Arc<State>);
 
@@ -73,6 +78,7 @@ impl Peer {
         lock(&self.0.waiting).insert(id, sender);
         let _open = OpenQuestion(&self, id);
         question["ask"] = id.into();
+        question["call"] = CALL.try_with(|call| *call).ok().into();
         self.send(&question);
         reply.await.unwrap_or_default()
     }

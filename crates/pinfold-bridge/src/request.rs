@@ -6,6 +6,8 @@ use pinfold_tools::Mode;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::exec::Exec;
+
 #[derive(Deserialize)]
 #[serde(tag = "method", rename_all = "snake_case")]
 pub(crate) enum Request {
@@ -21,7 +23,9 @@ pub(crate) enum Request {
         #[serde(default)]
         stream: bool,
     },
-    /// Makes the call with that id end as `aborted`.
+    /// Gives `{exit_code, stopped, stdout, stderr}` or `{not_started, message}`.
+    Exec(Exec),
+    /// Makes the call with that id end as `aborted`, or stops that program.
     Cancel {
         call: u64,
     },
@@ -115,11 +119,17 @@ impl Refusal {
         }
     }
 
-    fn failed(cause: impl ToString) -> Self {
+    pub(crate) fn failed(cause: impl ToString) -> Self {
         Self {
             kind: Kind::Failed,
             message: cause.to_string(),
         }
+    }
+}
+
+impl From<std::io::Error> for Refusal {
+    fn from(error: std::io::Error) -> Self {
+        Self::failed(error)
     }
 }
 

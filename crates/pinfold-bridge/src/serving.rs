@@ -12,25 +12,30 @@ use serde_json::{Value, json};
 
 use crate::lock;
 use crate::open::Opened;
-use crate::peer::Peer;
+use crate::peer::{CALL, Peer};
 use crate::request::{Refusal, Request};
 
 pub(crate) struct Bridge {
     peer: Peer,
+    /// Takes the answers to requests with `direct`.
+    direct: Peer,
     opened: Option<Opened>,
     calls: Arc<Mutex<HashMap<u64, Cancel>>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct Envelope {
     /// Without one, a request gets no answer.
     id: Option<u64>,
+    direct: bool,
 }
 
 impl Bridge {
-    pub(crate) fn new(peer: Peer) -> Self {
+    pub(crate) fn new(peer: Peer, direct: Peer) -> Self {
         Self {
             peer,
+            direct,
             opened: None,
             calls: Arc::default(),
         }
@@ -38,22 +43,29 @@ impl Bridge {
 
     pub(crate) async fn receive(&mut self, line: &[u8]) {
         // Read apart, so that a request which cannot be read still gets its error.
-        let id = serde_json::from_slice(line)
-            .ok()
-            .and_then(|it: Envelope| it.id);
+        let Envelope { id, direct } = serde_json::from_slice(line).unwrap_or_default();
+        let answer_to = if direct { &self.direct } else { &self.peer }.clone();
         let outcome = match serde_json::from_slice(line) {
-            Ok(request) => self.handle(id.unwrap_or_default(), request).await,
+            Ok(request) => {
+                self.handle(id.unwrap_or_default(), request, &answer_to)
+                    .await
+            }
             Err(cause) => Err(Refusal::invalid(cause)),
         };
         match (id, outcome) {
-            (Some(id), Ok(Some(result))) => self.peer.send(&json!({ "id": id, "result": result })),
+            (Some(id), Ok(Some(result))) => answer_to.send(&json!({ "id": id, "result": result })),
             (_, Ok(_)) => {}
-            (id, Err(refusal)) => self.peer.send(&json!({ "id": id, "error": refusal })),
+            (id, Err(refusal)) => answer_to.send(&json!({ "id": id, "error": refusal })),
         }
     }
 
     /// The result, or `None` for a call, which answers when it ends.
-    async fn handle(&mut self, id: u64, request: Request) -> Result<Option<Value>, Refusal> {
+    async fn handle(
+        &mut self,
+        id: u64,
+        request: Request,
+        answer_to: &Peer,
+    ) -> Result<Option<Value>, Refusal> {
         Ok(Some(match request {
             Request::Open(open) => {
                 let opened = self.opened.insert(Opened::new(*open, &self.peer).await?);
@@ -70,7 +82,16 @@ impl Bridge {
                 arguments,
                 stream,
             } => {
-                self.start_call(id, name, arguments, stream)?;
+                let toolbox = self.toolbox()?.clone();
+                let call = self.call(id, stream);
+                self.start(id, answer_to.clone(), async move {
+                    Ok(describe(&toolbox.call_with(&name, arguments, call).await))
+                });
+                return Ok(None);
+            }
+            Request::Exec(exec) => {
+                let running = exec.run(self.toolbox()?.clone(), self.cancel_of(id));
+                self.start(id, answer_to.clone(), running);
                 return Ok(None);
             }
             Request::Tools => json!(self.toolbox()?.tools()),
@@ -103,30 +124,39 @@ impl Bridge {
         }))
     }
 
-    fn start_call(
+    fn cancel_of(&self, id: u64) -> Cancel {
+        lock(&self.calls).entry(id).or_default().clone()
+    }
+
+    fn call(&self, id: u64, stream: bool) -> Call {
+        let (call, peer) = (
+            Call::new().cancel_on(&self.cancel_of(id)),
+            self.peer.clone(),
+        );
+        match stream {
+            true => {
+                call.on_output(move |text| peer.send_if_room(&json!({ "id": id, "output": text })))
+            }
+            false => call,
+        }
+    }
+
+    /// Runs `work` beside other requests, and answers when it ends.
+    fn start(
         &self,
         id: u64,
-        name: String,
-        arguments: Value,
-        stream: bool,
-    ) -> Result<(), Refusal> {
-        let (toolbox, peer, calls) = (
-            self.toolbox()?.clone(),
-            self.peer.clone(),
-            Arc::clone(&self.calls),
-        );
-        let mut call = Call::new().cancel_on(lock(&calls).entry(id).or_default());
-        if stream {
-            let peer = peer.clone();
-            call =
-                call.on_output(move |text| peer.send_if_room(&json!({ "id": id, "output": text })));
-        }
+        answer_to: Peer,
+        work: impl Future<Output = Result<Value, Refusal>> + Send + 'static,
+    ) {
+        let calls = Arc::clone(&self.calls);
         tokio::spawn(async move {
-            let result = toolbox.call_with(&name, arguments, call).await;
+            let outcome = CALL.scope(id, work).await;
             lock(&calls).remove(&id);
-            peer.send(&json!({ "id": id, "result": describe(&result) }));
+            answer_to.send(&match outcome {
+                Ok(result) => json!({ "id": id, "result": result }),
+                Err(refusal) => json!({ "id": id, "error": refusal }),
+            });
         });
-        Ok(())
     }
 
     /// A session also tells its model.
