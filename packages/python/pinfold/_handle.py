@@ -1,0 +1,114 @@
+"""What the sync and async forms share: opening, and the shapes of requests."""
+
+import weakref
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, ClassVar, NoReturn
+
+from ._callbacks import Callbacks
+from ._connection import Connection, Deliver
+from ._options import Options, SessionOptions, dollars, settings
+from ._turn import Turns
+from ._values import Grant, Json, Result, StrPath, failure, result_from
+
+Arguments = Mapping[str, Any] | str | None
+OnOutput = Callable[[str], object] | None
+
+
+class Handle:
+    workspace: Path
+    """Resolved through symlinks."""
+    notices: list[str]
+    """What the user should know about the settings, such as those ignored for lack of trust."""
+
+    _options: ClassVar[type] = Options
+
+    def _prepare(
+        self, workspace: StrPath | None, callbacks: Callbacks, options: Mapping[str, Any]
+    ) -> None:
+        self._callbacks = callbacks
+        self._opening: Json = {
+            "method": "open",
+            "options": settings(self._options, workspace, options),
+            "read_files": bool(options.get("load_settings")),
+            "read_variables": bool(options.get("load_settings")),
+            **callbacks.described(),
+        }
+        if self._options is SessionOptions:
+            self._opening["agent"] = {
+                "instructions": options.get("instructions"),
+                "history": options.get("history") is not False,
+                "checkpoints": bool(options.get("checkpoints")),
+            }
+
+    def _connect(self, background: Deliver) -> None:
+        self._turns = Turns(background)
+        self._connection = Connection(self._turns.sort)
+        # Collection can happen on any thread, with any lock held, so it must not wait.
+        weakref.finalize(self, self._connection.hang_up).atexit = False
+
+    def _take_in(self, opened: Json) -> None:
+        self.workspace, self.notices = Path(opened["workspace"]), opened["notices"]
+        self._session_id: str = opened["session"]
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a toolbox cannot be copied or pickled: pass its options instead")
+
+
+def call(name: str, arguments: Arguments, on_output: OnOutput) -> Json:
+    if not isinstance(name, str):
+        raise TypeError(f"a tool's name must be str, not {name!r:.80}")
+    return {"method": "call", "name": name, "arguments": arguments, "stream": bool(on_output)}
+
+
+def result(answer: Json) -> Result:
+    if "result" in answer:
+        return result_from(answer["result"])
+    kind, message = answer["error"]["kind"], answer["error"]["message"]
+    if kind == "invalid":
+        return failure("invalid_input", f"The arguments cannot be read: {message}.")
+    return failure("aborted" if kind == "closed" else "internal", message)
+
+
+def grant(given: Grant) -> Json:
+    if not isinstance(given, Grant):
+        raise TypeError(f"grant takes a pinfold.Grant, not {given!r:.80}")
+    if given.kind == "host":
+        return {"method": "grant_host", "rule": given.target}
+    if given.kind not in ("read_root", "writable_root"):
+        raise ValueError(f"a grant's kind is read_root, writable_root or host, not {given.kind!r}")
+    return {"method": "grant_root", "path": given.target, "writable": given.kind != "read_root"}
+
+
+def set_mode(mode: str) -> Json:
+    if mode not in ("plan", "create", "chug"):
+        raise ValueError(f"mode must be plan, create or chug, not {mode!r:.80}")
+    return {"method": "mode", "mode": mode}
+
+
+def send(text: str) -> Json:
+    if not isinstance(text, str):
+        raise TypeError(f"a message must be str, not {text!r:.80}")
+    return {"method": "send", "text": text.encode(errors="replace").decode()}
+
+
+def set_max_cost(usd: float | None) -> Json:
+    return {"method": "set_max_cost", "usd": None if usd is None else dollars("max_cost", usd)}
+
+
+def for_anthropic(tools: list[Json]) -> list[Any]:
+    return [_renamed(tool, "input_schema") for tool in tools]
+
+
+def for_openai(tools: list[Json], api: str) -> list[Any]:
+    functions = [_renamed(tool, "parameters") for tool in tools]
+    if api == "chat":
+        return [{"type": "function", "function": function} for function in functions]
+    if api == "responses":
+        # Its default, strict, would make every optional argument required.
+        return [{"type": "function", **function, "strict": False} for function in functions]
+    raise ValueError(f"api must be chat or responses, not {api!r:.80}")
+
+
+def _renamed(tool: Json, key: str) -> Json:
+    return {"name": tool["name"], "description": tool["description"], key: tool["inputSchema"]}

@@ -1,0 +1,113 @@
+"""One attempt at a task: clone, run the agent, take the diff."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .. import Error, Session, Toolbox, _exec
+from .._values import StrPath
+
+MAX_DIFF_BYTES = 64 << 20
+GIT_TIMEOUT_SECONDS = 3600
+
+# `base.git` stays out of the agent's reach, so its commits and settings cannot change the diff.
+CLONE = """
+git clone --quiet --bare --no-local -- "$1" base.git
+commit=$(git -C base.git rev-parse --verify --quiet --end-of-options "$2^{commit}") ||
+    { echo "$1 has no revision $2" >&2; exit 1; }
+git -C base.git update-ref --no-deref HEAD "$commit"
+git clone --quiet --no-hardlinks --no-checkout base.git workspace
+git -C workspace checkout --quiet --detach "$commit"
+git -C workspace remote remove origin
+"""
+DIFF = """
+export GIT_DIR="$PWD/base.git" GIT_WORK_TREE="$PWD/workspace" GIT_INDEX_FILE="$PWD/index"
+cd workspace
+git read-tree HEAD
+git add --all
+git diff-index --cached --patch --binary HEAD
+"""
+
+
+@dataclass(frozen=True)
+class Task:
+    """A prompt for an agent in a fresh clone."""
+
+    repository: StrPath
+    """A git URL, or a path that every node has."""
+    prompt: str
+    revision: str = "HEAD"
+
+    def __post_init__(self) -> None:
+        texts = {**vars(self), "repository": os.fspath(self.repository)}
+        for name, text in texts.items():
+            if not isinstance(text, str):
+                raise TypeError(f"{name} must be str, not {text!r:.80}")
+            if not text.strip():
+                raise ValueError(f"{name} is empty")
+
+
+@dataclass
+class Report:
+    reason: str
+    text: str = ""
+    message: str | None = None
+    diff: bytes = b""
+    cost_usd: float | None = 0.0
+    """`None` when nobody can tell."""
+
+
+class Worker:
+    """The actor. Every process that it starts ends with it, however it dies."""
+
+    def attempt(self, task: Task, options: Mapping[str, Any]) -> Report:
+        report = Report("error")
+        try:
+            # The clone is in this toolbox's `$TMPDIR`, which is removed even after a SIGKILL.
+            # It is not confined, and has every variable, since cloning may need credentials.
+            with Toolbox(
+                Path(__file__).parent, sandbox=False, session_exec=True, env=_variable_names()
+            ) as host:
+                _work(host, task, options, report)
+        except (Error, ValueError) as cause:
+            report.reason, report.message = "error", str(cause)
+        return report
+
+
+def _work(host: Toolbox, task: Task, options: Mapping[str, Any], report: Report) -> None:
+    folder = Path(os.fsdecode(_shell(host, ".", 'printf %s "$TMPDIR"')))
+    _shell(host, folder, CLONE, task.repository, task.revision)
+
+    with Session(folder / "workspace", **options) as session:
+        report.cost_usd = None
+        outcome = session.run(task.prompt)
+    report.reason, report.text, report.message = outcome.reason, outcome.text, outcome.message
+    report.cost_usd = outcome.cost_usd
+
+    # Git runs the settings of a repository that the agent nested, so it is confined.
+    machine: Any = {name: options.get(name) for name in ("backend", "accept_loss", "sandbox")}
+    with Toolbox(folder, **machine) as confined:
+        diff = _shell(confined, folder, DIFF)
+    if len(diff) > MAX_DIFF_BYTES:
+        raise Error(f"the diff is larger than {MAX_DIFF_BYTES >> 20} MiB")
+    report.diff = diff
+
+
+def _variable_names() -> list[str]:
+    return [name for name in os.environ if name.isidentifier() and name != "TMPDIR"]
+
+
+def _shell(toolbox: Toolbox, cwd: StrPath, script: str, *arguments: StrPath) -> bytes:
+    request = _exec.request(
+        ["/bin/sh", "-ec", script, "sh", *arguments],
+        cwd=cwd,
+        env={"GIT_TERMINAL_PROMPT": "0"},
+        keep_bytes=MAX_DIFF_BYTES + 1,
+        timeout=GIT_TIMEOUT_SECONDS,
+    )
+    ended = _exec.exit_from(toolbox._request(request))
+    if ended.code != 0:
+        raise Error("git timed out" if ended.timed_out else ended.complaint[-2000:])
+    return ended.stdout
