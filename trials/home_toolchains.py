@@ -103,7 +103,7 @@ def install_toolchains(home: Path) -> dict[str, str]:
     shutil.copy(output_of("which", "node"), node / "bin/node")
     (node / "bin/npm").symlink_to("../lib/node_modules/npm/bin/npm-cli.js")
 
-    own = [".cargo/bin", ".local/bin", ".pyenv/shims", ".pyenv/bin", node / "bin"]
+    own = [".cargo/bin", ".local/bin", ".pyenv/shims", ".pyenv/bin", str(node / "bin")]
     return {
         **{name: value for name, value in os.environ.items() if name.upper().endswith(INHERITED)},
         "HOME": str(home),

@@ -1,7 +1,7 @@
 """Runs a program under what a container's seccomp profile forbids. Usage: NUMBERS PROGRAM ARGS...
 
-NUMBERS are those of `seccomp`, `unshare`, `clone` and `pidfd_getfd`. With LISTEN set, the filter also
-has a listener, as under WSL's mirrored networking.
+NUMBERS are those of `seccomp`, `unshare`, `clone` and `pidfd_getfd`. With LISTEN set, the filter
+also has a listener, as under WSL's mirrored networking.
 """
 
 import ctypes
