@@ -119,8 +119,8 @@ impl Sandbox {
             .filter(|_| self.backend != Backend::None);
         let gateway_variables = gateway.into_iter().flat_map(|gateway| gateway.variables());
         let mut overrides = vec![("TMPDIR".into(), tmpdir.into()), ("PWD".into(), cwd.into())];
-        overrides.extend(backend_variables);
         overrides.extend(gateway_variables.map(|(name, value)| (name.into(), value.into())));
+        overrides.extend(backend_variables);
 
         let mut variables: BTreeMap<_, _> = config
             .env

@@ -104,7 +104,7 @@ impl Rig {
         gate.set_observer(move |decision| seen.lock().unwrap().push(decision.clone()));
         let variables = self.options.variables.iter();
         let mut config = Config {
-            backend: Backend::Namespaces,
+            backend: backend(),
             session: true,
             env: variables
                 .filter(|(name, _)| *name != "SSH_AUTH_SOCK")
@@ -122,6 +122,43 @@ impl Rig {
             executor,
         }
     }
+}
+
+const ON_LANDLOCK: &str = "PINFOLD_TEST_ON_LANDLOCK";
+
+fn backend() -> Backend {
+    match std::env::var_os(ON_LANDLOCK) {
+        Some(_) => Backend::Landlock,
+        None => Backend::Namespaces,
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn all_that_runs_in_a_sandbox_passes_on_landlock_too() {
+    let output = std::process::Command::new(std::env::current_exe().unwrap())
+        .args([
+            "asking::",
+            "clients::",
+            "guards::",
+            "presets::",
+            "sockets::",
+        ])
+        // These two are about a private loopback, which that backend does not have.
+        .args([
+            "--skip",
+            "localhost_is_the_hosts",
+            "--skip",
+            "a_published_port",
+        ])
+        .env(ON_LANDLOCK, "1")
+        .output()
+        .unwrap();
+    let report = String::from_utf8_lossy(&output.stdout);
+    assert!(
+        output.status.success() && !report.contains(" 0 passed"),
+        "{report}"
+    );
 }
 
 pub(crate) struct Session {

@@ -8,6 +8,7 @@
 mod broker;
 mod confine;
 mod exact;
+mod generated;
 mod home;
 mod kernel;
 mod leftovers;
@@ -201,6 +202,9 @@ impl Driver for Landlock {
                 .then(|| ("TAR_OPTIONS".into(), "--no-same-owner".into())),
         );
         variables.retain(|(name, _)| env.iter().all(|(set, _)| set != name));
+        if let Some(gateway) = session.context.config.network.gateway() {
+            variables.extend(session.generated.variables(gateway));
+        }
         variables.extend(variables::for_home(env, policy, &session.home));
         variables.extend(
             session

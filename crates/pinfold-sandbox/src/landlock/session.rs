@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use pinfold_policy::PathPolicy;
 
+use super::generated::{Generated, RESOLVER};
 use super::home::Home;
 use super::leftovers::Leftovers;
 use super::shared_tmp::SharedTmp;
@@ -16,9 +17,6 @@ use crate::error::Step;
 use crate::git::Git;
 use crate::{Network, Result};
 
-const HOSTS: &str = "/etc/hosts";
-const RESOLVER: &str = "/etc/resolv.conf";
-
 pub(super) struct Session {
     pub(super) context: Context,
     pub(super) kernel: Kernel,
@@ -28,8 +26,7 @@ pub(super) struct Session {
     pub(super) leftovers: Arc<Leftovers>,
     pub(super) shared_tmp: SharedTmp,
     pub(super) spellings: Spellings,
-    /// The gateway's files: where each resolves, and the gateway's name for it.
-    generated: Vec<(PathBuf, PathBuf)>,
+    pub(super) generated: Generated,
     /// With the host's network, its resolver's settings, which often lie in `/run`.
     resolver: Option<PathBuf>,
     /// The host's cargo home, and whether commands are still sent to it.
@@ -40,11 +37,10 @@ impl Session {
     pub(super) fn new(context: Context, kernel: Kernel, policy: &PathPolicy) -> Result<Self> {
         let annex = context.keeper.annex()?;
         let config = &context.config;
-        let files = config
+        let generated = config
             .network
             .gateway()
-            .into_iter()
-            .flat_map(|it| it.files());
+            .map(|it| Generated::new(it, &annex));
         let cargo_home = variables::host_cargo_home(policy)
             .filter(|_| variables::has_cargo_build(&config.env, policy));
         let leftovers = Leftovers::new(&context.keeper);
@@ -56,9 +52,10 @@ impl Session {
             shared_tmp: SharedTmp::new(Arc::clone(&leftovers), &annex),
             leftovers,
             spellings: Spellings::default(),
-            generated: files
-                .map(|(path, _)| (policy.resolve(&path), path))
-                .collect(),
+            generated: generated
+                .transpose()
+                .step("write the gate's files")?
+                .unwrap_or_default(),
             resolver: matches!(config.network, Network::Unrestricted)
                 .then(|| policy.resolve(RESOLVER)),
             cargo_home: cargo_home.map(|home| (home, AtomicBool::new(true))),
@@ -68,23 +65,9 @@ impl Session {
 
     /// Whether commands read `path` though the policy does not name it.
     pub(super) fn also_reads(&self, path: &Path) -> bool {
-        path.starts_with(self.git.shared()) || self.resolver.as_deref() == Some(path)
-    }
-
-    /// What the gateway shows at `path`. It is asked each time, as a grant adds to the hosts file.
-    pub(super) fn generated_text(&self, path: &Path, sealed: bool) -> Option<Vec<u8>> {
-        let mut known = self.generated.iter().filter(|_| !sealed);
-        let (_, name) = known.find(|(resolved, name)| path == resolved || path == name)?;
-        let mut files = self.context.config.network.gateway()?.files().into_iter();
-        let (_, mut text) = files.find(|(path, _)| path == name)?;
-        if name == RESOLVER {
-            // Only TCP is handed to the gateway.
-            text.extend(b"\noptions use-vc\n");
-        } else if name == HOSTS {
-            let machine = rustix::system::uname();
-            text.extend([b"\n127.0.0.1 ", machine.nodename().to_bytes(), b"\n"].concat());
-        }
-        Some(text)
+        path.starts_with(self.git.shared())
+            || self.generated.is_copy(path)
+            || self.resolver.as_deref() == Some(path)
     }
 
     pub(super) fn host_cargo_home(&self) -> Option<&Path> {

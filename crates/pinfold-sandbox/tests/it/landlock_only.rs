@@ -273,3 +273,30 @@ fn the_helpers_cannot_be_signalled() {
         }
     });
 }
+
+#[test]
+fn the_host_reaches_a_server_and_no_session_reaches_a_port_that_is_not_its_own() {
+    on_landlock(|rig| {
+        let session = rig.open();
+        let server = session.start(bash(&crate::rig::python(
+            r#"
+import os, socket, time
+server = socket.create_server(("", 0))
+open("draft", "w").write(str(server.getsockname()[1])); os.rename("draft", "port"); time.sleep(300)"#,
+        )));
+        wait_until("it listens", || rig.world.workspace.join("port").exists());
+        let address = format!("127.0.0.1:{}", rig.world.read("port"));
+        let connect = format!("exec 3<>/dev/tcp/{}", address.replace(':', "/"));
+        session.ok(&connect);
+        rig.open().refuses(&connect);
+        std::net::TcpStream::connect(&address).expect("the host connects");
+
+        server.child.kill_tree();
+        let mut hosts = None;
+        wait_until("the host has the port", || {
+            hosts = std::net::TcpListener::bind(&address).ok();
+            hosts.is_some()
+        });
+        session.refuses(&connect);
+    });
+}

@@ -18,6 +18,14 @@ use crate::sys::notify;
 /// A handshake on the loopback is over before `connect` returns, unless a packet filter drops it.
 const HANDSHAKE: Duration = Duration::from_secs(5);
 
+/// Where a TCP connection goes.
+pub(super) enum Route {
+    /// To the session's own server. It has yet to be made.
+    Direct(Peer),
+    /// To the gateway. It has been made, and the caller's `connect` gives this.
+    Gated(Result<i64>),
+}
+
 impl Broker {
     pub(super) fn bind_inet(&self, socket: &Socket, address: &[u8]) -> Result<()> {
         let address = decode(address)?;
@@ -48,20 +56,15 @@ impl Broker {
         (self.ports).take(socket, || listen().and_then(|()| port(socket)))
     }
 
-    /// The peer to connect to, or else the outcome of a connection that the gateway has taken.
-    pub(super) fn connect_stream(
-        &self,
-        socket: &Socket,
-        address: &[u8],
-    ) -> Result<std::result::Result<Peer, Result<i64>>> {
+    pub(super) fn connect_stream(&self, socket: &Socket, address: &[u8]) -> Result<Route> {
         let destination = decode(address)?;
         // Programs connect a second time to learn how the first went.
         if let Ok(Some(peer)) = rustix::net::getpeername(&socket.fd) {
-            return Ok(Ok(encode(peer.try_into()?).into()));
+            return Ok(Route::Direct(encode(peer.try_into()?).into()));
         }
         tie(socket)?;
         if self.serves(socket.kind, destination)? {
-            return Ok(Ok(encode(destination).into()));
+            return Ok(Route::Direct(encode(destination).into()));
         }
         let refusal = refusal(destination);
         let network = &self.session.context.config.network;
@@ -73,7 +76,7 @@ impl Broker {
             let _ = sockopt::socket_error(&socket.fd);
             return Err(Errno::CONNREFUSED);
         }
-        Ok(Err(outcome))
+        Ok(Route::Gated(outcome))
     }
 
     pub(super) fn datagram_peer(&self, socket: &Socket, address: &[u8]) -> Result<Peer> {
@@ -131,7 +134,7 @@ fn intercept(socket: &Socket, destination: SocketAddr) -> Result<(OwnedFd, Resul
     }
 }
 
-fn tie(socket: &Socket) -> Result<()> {
+pub(super) fn tie(socket: &Socket) -> Result<()> {
     match notify::tie_to_loopback(socket.fd.as_fd()) {
         // It is tied already, and the filter lets no command choose a device.
         Err(Errno::PERM) => Ok(()),

@@ -58,7 +58,8 @@ impl Broker {
         // One system call does for most opens. A refusal may be due to a symlink, so it is not final.
         if let Some(path) = resolve::guess(caller, named) {
             let right = self.right(&path);
-            if right.check_read().is_ok() {
+            // A generated file's folder need not exist, so no walk would reach it.
+            if right.check_read().is_ok() || self.session.generated.name_of(&path).is_some() {
                 match self.open_path(caller, &path, right, flags, mode) {
                     Err(Errno::LOOP | Errno::ACCESS | Errno::ROFS) => {}
                     outcome => return outcome,
@@ -96,7 +97,7 @@ impl Broker {
             return create(path, flags, caller.masked(mode)?).map(|file| Reply::File(file, flags));
         }
         if !exact::writes(flags)
-            && let Some(text) = self.session.generated_text(path, self.sealed)
+            && let Some(text) = self.generated_text(path)
         {
             return text_file(&text).map(|file| Reply::File(file, flags));
         }
@@ -131,6 +132,12 @@ impl Broker {
             }
         }
         Err(Errno::AGAIN)
+    }
+
+    fn generated_text(&self, path: &Path) -> Option<Vec<u8>> {
+        let gateway = self.session.context.config.network.gateway();
+        let gateway = gateway.filter(|_| !self.sealed)?;
+        self.session.generated.text(gateway, path)
     }
 
     fn open_existing(&self, path: &Path, right: Right, flags: OFlags) -> Result<Reply> {

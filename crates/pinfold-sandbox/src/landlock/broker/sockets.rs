@@ -7,6 +7,7 @@ use rustix::io::{Errno, Result};
 use rustix::net::{AddressFamily, SocketType, sockopt};
 
 use super::caller::Caller;
+use super::inet::{self, Route};
 use super::{Broker, DONE, Reply};
 use crate::Network;
 use crate::sys::notify;
@@ -91,13 +92,18 @@ impl Broker {
     pub(super) fn connect(&self, caller: &Caller) -> Result<Reply> {
         let socket = self.socket(caller)?.ok_or(Errno::ISCONN)?;
         let address = address(caller, 1)?;
-        let peer = if family(&address) == Some(libc::AF_UNSPEC) {
-            // This only parts a socket from its peer.
-            address.into()
-        } else if self.is_fenced(&socket) && socket.kind == SocketType::STREAM {
+        if family(&address) == Some(libc::AF_UNSPEC) {
+            // This parts a socket from its peer, and a UDP socket from its device too.
+            notify::connect(socket.fd.as_fd(), &address)?;
+            if self.is_fenced(&socket) {
+                inet::tie(&socket)?;
+            }
+            return Ok(DONE);
+        }
+        let peer = if self.is_fenced(&socket) && socket.kind == SocketType::STREAM {
             match self.connect_stream(&socket, &address)? {
-                Ok(peer) => peer,
-                Err(outcome) => {
+                Route::Direct(peer) => peer,
+                Route::Gated(outcome) => {
                     self.loans.end(&socket);
                     return outcome.map(Reply::Value);
                 }
