@@ -1,9 +1,10 @@
 """Runs the conformance suite and `pinfold doctor` on each backend, and tabulates the results.
 
-here     on this kernel
-denied   in a process that is denied user namespaces
-qemu     on Debian 12's 6.1 kernel; needs Debian 12 on x86_64, and qemu-system-x86
-check    runs nothing: fails if docs/platforms.md differs from the recorded results
+here       on this kernel
+denied     in a process that is denied user namespaces
+container  the same, and denied `pidfd_getfd` as in a default Docker container
+qemu       on Debian 12's 6.1 kernel; needs Debian 12 on x86_64, and qemu-system-x86
+check      runs nothing: fails if docs/platforms.md differs from the recorded results
 """
 
 import argparse
@@ -28,9 +29,13 @@ PAGE = REPOSITORY / "docs/platforms.md"
 BACKENDS = {
     "here": ["namespaces", "landlock", "native"],
     "denied": ["landlock"],
+    "container": ["landlock"],
     "qemu": ["namespaces", "landlock"],
     "macos": ["seatbelt", "native"],
 }
+
+SECCOMP_UNSHARE_CLONE = {"x86_64": "317,272,56", "aarch64": "277,97,220"}
+PIDFD_GETFD, NO_CALL = 438, 0xFFFF
 
 
 def build() -> tuple[Path, Path]:
@@ -46,9 +51,10 @@ def build() -> tuple[Path, Path]:
     return built["pinfold-sandbox", "it"], built["pinfold-cli", "pinfold"]
 
 
-def denied(command: list[str]) -> list[str]:
+def denied(place: str, command: list[str]) -> list[str]:
     """`command` under a container's seccomp filter, which changes nothing for other processes."""
-    calls = {"x86_64": "317,272,56,438", "aarch64": "277,97,220,438"}[platform.machine()]
+    calls = SECCOMP_UNSHARE_CLONE[platform.machine()]
+    calls += f",{PIDFD_GETFD if place == 'container' else NO_CALL}"
     launcher = REPOSITORY / "crates/pinfold-sandbox/tests/it/container.py"
     return [sys.executable, str(launcher), calls, *command]
 
@@ -65,9 +71,9 @@ def run(place: str, suite: Path, binary: Path, only: str, sudo: bool) -> Record:
         command = [script, str(programs), only, *BACKENDS[place]]
         if place == "qemu":
             command = qemu.in_guest(command, programs, REPOSITORY / "target/qemu", scratch)
-        if place == "denied":
-            command = denied(command)
-            trial = denied([str(binary), "exec", "--backend=namespaces", "true"])
+        if place in ("denied", "container"):
+            command = denied(place, command)
+            trial = denied(place, [str(binary), "exec", "--backend=namespaces", "true"])
             if subprocess.run(trial, cwd=programs, check=False).returncode != 125:
                 sys.exit("user namespaces are still allowed, so this run would show nothing")
         if sudo:
@@ -86,7 +92,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("place", choices=["here", "denied", "qemu", "check"])
+    parser.add_argument("place", choices=["here", "denied", "container", "qemu", "check"])
     parser.add_argument("--record", action="store_true", help="keep the results; update the docs")
     parser.add_argument("--only", default="", metavar="REGEX", help="run the cases that match")
     parser.add_argument("--sudo", action="store_true", help="build as you, and run as root")

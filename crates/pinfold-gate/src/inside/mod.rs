@@ -49,12 +49,12 @@ pub(crate) struct Inside {
 impl Inside {
     pub(crate) fn start(gate: &Gate, network: Arc<dyn Loopback>) -> io::Result<Guard> {
         let (scope, running) = Scope::new()?;
-        let mut kinds = vec![
+        let kinds = [
             kind(Domain::IPV4, Type::STREAM, 0),
             kind(Domain::IPV4, Type::DGRAM, 0),
         ];
         #[cfg(target_os = "linux")]
-        kinds.extend(trap::sockets());
+        let kinds: Vec<_> = kinds.into_iter().chain(trap::sockets()).collect();
         let mut made = network.sockets(&kinds)?.into_iter();
         let mut next = || {
             made.next()
