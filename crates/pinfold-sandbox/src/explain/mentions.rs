@@ -52,7 +52,17 @@ pub(super) struct Mention<'t> {
 pub(super) fn in_output(output: &str) -> Vec<Mention<'_>> {
     let lines = output.lines().rev().take(MOST_LINES);
     let lines = lines.filter(|line| line.len() <= LONGEST_LINE);
-    lines.flat_map(in_line).take(MOST_MENTIONS).collect()
+    // Git lists the files that are in a checkout's way on lines of their own.
+    let has_list = output.contains("would be overwritten by");
+    let mentions = lines.flat_map(|line| match line.strip_prefix('\t') {
+        Some(text) if has_list => vec![Mention {
+            text,
+            intent: Intent::Write,
+            is_surely_a_path: true,
+        }],
+        _ => in_line(line),
+    });
+    mentions.take(MOST_MENTIONS).collect()
 }
 
 fn in_line(line: &str) -> Vec<Mention<'_>> {

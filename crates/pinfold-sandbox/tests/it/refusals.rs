@@ -115,8 +115,15 @@ fn a_switch_that_leaves_a_hidden_file_behind_is_explained(mut rig: Rig) {
     git(&rig.world.workspace, &["commit", "-qam", "newer"]);
     rig.options.hidden.push(entry("key"));
     let (session, script) = (rig.open(), "git switch --detach HEAD~");
-    let (output, policy) = (session.run(script).output, session.paths.current());
-    let found = refusals_despite_success(&policy, script, policy.workspace(), &output);
+    let (outcome, policy) = (session.run(script), session.paths.current());
+    // Git goes through or gives up, by what the backend lets it see of the file.
+    let explain = if outcome.status == 0 {
+        refusals_despite_success
+    } else {
+        refusals
+    };
+    let output = outcome.output;
+    let found = explain(&policy, script, policy.workspace(), &output);
     assert_eq!(found.len(), usize::from(rig.is_confined()), "{output}");
     assert_eq!(rig.world.read("key") == "newer", rig.is_confined());
     session.ok("echo more >> file; git add -A -- ':!key'; git commit -qm more");
