@@ -70,10 +70,8 @@ impl Listing {
         }
         let has = |mark| git_marks.contains(&mark);
         if has("HEAD") && (has("commondir") || (has("objects") && has("refs"))) {
+            // Its `objects` and `refs` are searched too: a command can make any folder look so.
             listing.finds.push(Find::GitDir(folder.to_owned()));
-            listing
-                .children
-                .retain(|name| name != "objects" && name != "refs");
         }
         listing.finds.sort();
         Ok(listing)

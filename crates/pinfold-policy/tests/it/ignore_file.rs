@@ -177,3 +177,16 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_folder_dressed_as_a_repository_uncovers_nothing() {
+    let world = World::new();
+    let keys = ["data/objects/k.pem", "data/refs/k.pem"];
+    create(&world, &keys);
+    world.write("data/HEAD", "");
+    world.write(".pinfoldignore", "*.pem");
+    let policy = policy(&world, |_| {});
+    for key in keys {
+        assert!(is_masked(&policy, key), "{key}");
+    }
+}
