@@ -80,6 +80,7 @@ pub(crate) fn build(inputs: Inputs, disk: &mut Disk) -> Result<Built, Error> {
     builder.pinfolds_own(inputs.basis);
     builder.credentials(inputs.basis);
     builder.found(&inputs.finds);
+    builder.listed_through_links();
     builder.repositories(&inputs.finds, inputs.admits);
     builder.finish()
 }
@@ -211,6 +212,20 @@ impl Builder<'_> {
                     self.protect(path, Access::Hidden, Rule::IgnoreFile, &source);
                 }
                 _ => {}
+            }
+        }
+    }
+
+    /// The search follows no symlink, so it misses `/config/key` where `config` is one.
+    fn listed_through_links(&mut self) {
+        for file in self.policy.ignore_files.clone() {
+            for path in file.literal_paths() {
+                let found = self.disk.resolve(&path);
+                if !found.links.is_empty()
+                    && let Some(source) = file.lists(&path, found.is_dir())
+                {
+                    self.protect(&path, Access::Hidden, Rule::IgnoreFile, source);
+                }
             }
         }
     }

@@ -124,6 +124,14 @@ impl IgnoreFile {
         }
     }
 
+    /// Each anchored pattern's path, as far as it is literal.
+    pub(crate) fn literal_paths(&self) -> impl Iterator<Item = PathBuf> {
+        let bases = self.reaches.iter().map(|reach| &reach.base);
+        bases
+            .filter(|base| !base.as_os_str().is_empty())
+            .map(|base| self.workspace.join(base))
+    }
+
     /// Whether a pattern can match anything beneath `folder`.
     pub(crate) fn reaches_into(&self, folder: &Path) -> bool {
         self.relative(folder).is_some_and(|folder| {

@@ -190,3 +190,16 @@ fn a_folder_dressed_as_a_repository_uncovers_nothing() {
         assert!(is_masked(&policy, key), "{key}");
     }
 }
+
+#[test]
+fn a_path_that_is_spelled_out_is_hidden_through_a_symlinked_folder() {
+    let world = World::new();
+    create(&world, &["real/key", "real/open", "vault/key"]);
+    link("real", world.workspace.join("config"));
+    link("vault", world.workspace.join("secrets"));
+    world.write(".pinfoldignore", "/config/key\n/secrets/\n");
+    let policy = policy(&world, |_| {});
+    assert_eq!(policy.judge("config/key").access, Hidden);
+    assert!(is_masked(&policy, "real/key") && is_masked(&policy, "vault/key"));
+    assert_eq!(policy.judge("config/open").access, ReadWrite);
+}
