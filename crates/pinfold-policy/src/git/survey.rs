@@ -189,7 +189,10 @@ impl<'a> Survey<'a> {
             self.hooks(config_path(value, base, self.home), base);
         }
         for value in &pointers.remotes {
-            self.local_remote(&config_path(value, base, self.home));
+            let path = config_path(value, base, self.home);
+            self.local_remote(&path);
+            // Git tries this spelling too.
+            self.local_remote(&path.with_added_extension("git"));
         }
         if self.is_exposed(&common_dir) {
             self.modules(&git_dir.join("modules"), 0);

@@ -256,3 +256,15 @@ fn a_planted_link_is_reported_wherever_it_leads() {
         "{notices}"
     );
 }
+
+#[test]
+fn a_local_remote_is_protected_when_its_address_leaves_out_dot_git() {
+    let world = World::new();
+    repository(&world.workspace);
+    let (remote, address) = ("node_modules/r.git", "node_modules/r");
+    git(&world.workspace, &["init", "-q", "--bare", remote]);
+    let hooks = Path::new(remote).join("hooks");
+    assert!(!is_masked(&policy(&world, |_| {}), &hooks));
+    git(&world.workspace, &["remote", "add", "r", address]);
+    assert!(is_masked(&policy(&world, |_| {}), &hooks));
+}
