@@ -237,6 +237,9 @@ impl<'a> Survey<'a> {
             if runs_a_program(key, &setting.value) {
                 self.hazard(file, format!("sets {key}, which makes git run a program"));
             }
+            if key.is("core.worktree") && self.leaves_the_roots(file, value) {
+                self.hazard(file, format!("sets {key} to a folder outside the sandbox"));
+            }
             if let (true, Some(folder)) = (key.is_include() && !value.is_empty(), file.parent()) {
                 self.config(&config_path(value, folder, self.home), depth + 1, to, seen);
             } else if key.is("core.hookspath") {
@@ -318,6 +321,14 @@ impl<'a> Survey<'a> {
     fn is_exposed(&self, path: &Path) -> bool {
         let mut roots = self.roots.iter().filter(|root| root.rule != Rule::ReadRoot);
         roots.any(|root| path.starts_with(&root.path) || root.path.starts_with(path))
+    }
+
+    /// Whether a checkout into the `work_tree` that `config` names would write where commands cannot.
+    fn leaves_the_roots(&mut self, config: &Path, work_tree: &[u8]) -> bool {
+        let named = config_path(work_tree, config.parent().unwrap_or(config), None);
+        let folder = self.disk.resolve(&named).path;
+        let mut roots = self.roots.iter();
+        !roots.any(|root| root.writable && folder.starts_with(&root.path))
     }
 
     /// Whether a worktree ends with the session. Protecting it would only stop `git worktree remove`.

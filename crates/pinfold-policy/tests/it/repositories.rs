@@ -268,3 +268,16 @@ fn a_local_remote_is_protected_when_its_address_leaves_out_dot_git() {
     git(&world.workspace, &["remote", "add", "r", address]);
     assert!(is_masked(&policy(&world, |_| {}), &hooks));
 }
+
+#[test]
+fn a_new_repository_that_checks_out_beyond_the_roots_is_reported() {
+    for (work_tree, is_reported) in [("..", false), ("../../outside", true)] {
+        let world = World::new();
+        let paths = open(&world, |_| {});
+        repository(&world.workspace);
+        git(&world.workspace, &["config", "core.worktree", work_tree]);
+        paths.refresh().unwrap();
+        let notices = paths.take_notices().concat();
+        assert_eq!(notices.contains("core.worktree"), is_reported, "{notices}");
+    }
+}
