@@ -148,11 +148,7 @@ impl Draft {
                 changes.write(&folder, name)?;
             }
             remarks.extend(changes.refusal());
-            remarks.extend(
-                changes.redirected.iter().map(|key| {
-                    format!("a command changed {key}. Check it before you fetch or push")
-                }),
-            );
+            remarks.extend(changes.warnings());
         }
         let real_stamp = Stamp::of(real);
         let text = folder::read(real, LARGEST_CONFIG)?;
@@ -165,14 +161,15 @@ impl Draft {
 
 /// Gives the config at the resolved `path` the content `proposed`, if every change is harmless.
 /// The command holds git's lock. A refusal is `PermissionDenied`, with a message for the user.
-pub(crate) fn write_through(path: &Path, proposed: &[u8]) -> io::Result<()> {
+/// Returns what the user should hear of.
+pub(crate) fn write_through(path: &Path, proposed: &[u8]) -> io::Result<Vec<String>> {
     let (folder, name) = Folder::above(path)?;
     let before = Config::parse(folder.read(name, LARGEST_CONFIG)?);
     let proposed = Config::parse(proposed.to_vec());
     let changes = Changes::between(&before, &proposed);
     match changes.refusal() {
         Some(refusal) => Err(io::Error::new(io::ErrorKind::PermissionDenied, refusal)),
-        None => changes.write(&folder, name),
+        None => changes.write(&folder, name).map(|()| changes.warnings()),
     }
 }
 
@@ -181,7 +178,7 @@ struct Changes {
     /// Each key with all its new values.
     harmless: Vec<(Key, Vec<Value>)>,
     refused: Vec<Key>,
-    /// Addresses that were there, and are now others.
+    /// Those that send a fetch or a push somewhere other than before.
     redirected: Vec<Key>,
     is_unusable: bool,
 }
@@ -205,7 +202,11 @@ impl Changes {
                 changes.refused.push(key.clone());
                 continue;
             }
-            let is_address = key.name == "pushurl" || (key.is("remote.*.url") && !was.is_empty());
+            let is_address = match key.name.as_str() {
+                "pushurl" | "pushremote" | "pushdefault" => true,
+                "url" | "remote" => !was.is_empty(),
+                _ => false,
+            };
             changes
                 .redirected
                 .extend((is_address && !is.is_empty()).then(|| key.clone()));
@@ -214,6 +215,12 @@ impl Changes {
                 .push((key.clone(), is.iter().copied().cloned().collect()));
         }
         changes
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let keys = self.redirected.iter();
+        keys.map(|key| format!("a command changed {key}. Check it before you fetch or push"))
+            .collect()
     }
 
     fn refusal(&self) -> Option<String> {

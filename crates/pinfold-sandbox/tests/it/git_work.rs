@@ -17,6 +17,7 @@ conformance! {
     a_hidden_file_may_be_as_new_as_the_index,
     the_host_may_commit_a_hidden_file_in_mid_session,
     harmless_config_reaches_the_host,
+    a_push_that_is_sent_elsewhere_is_reported,
     the_hosts_config_reaches_a_session,
     submodules_can_be_initialised,
     new_repositories_are_protected_from_the_next_command_on,
@@ -225,6 +226,23 @@ fn harmless_config_reaches_the_host(mut rig: Rig) {
     changes("git remote remove origin");
     assert!(rig.world.read(".git/config").contains("# the user's note"));
     assert_eq!(on_host(&rig, "remote"), "");
+}
+
+fn a_push_that_is_sent_elsewhere_is_reported(rig: Rig) {
+    repository(&rig, &rig.world.workspace);
+    on_host(&rig, "remote add origin https://code.test/a.git");
+    on_host(&rig, "config branch.main.remote origin");
+    let session = rig.open();
+    for key in [
+        "remote.origin.url",
+        "remote.pushdefault",
+        "branch.main.pushremote",
+        "branch.main.remote",
+    ] {
+        session.ok(&format!("git config {key} https://other.test/a.git"));
+        let notices = session.executor.take_notices().concat();
+        assert_eq!(notices.contains(key), rig.is_confined(), "{key}: {notices}");
+    }
 }
 
 fn the_hosts_config_reaches_a_session(rig: Rig) {

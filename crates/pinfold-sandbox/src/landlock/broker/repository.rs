@@ -41,11 +41,15 @@ impl Broker {
             return Ok(false);
         }
         let proposed = exact::read(lock, LARGEST_CONFIG).map_err(errno)?;
-        git::write_through(path, &proposed).map_err(|refusal| {
+        let remarks = git::write_through(path, &proposed).map_err(|refusal| {
             let notice = format!("{} was not changed: {refusal}", policy.display(path));
             self.session.context.notices.push(notice);
             errno(refusal)
         })?;
+        for remark in remarks {
+            let notice = format!("{}: {remark}", policy.display(path));
+            self.session.context.notices.push(notice);
+        }
         Ok(true)
     }
 }
