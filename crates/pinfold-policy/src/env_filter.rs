@@ -139,15 +139,19 @@ impl EnvFilter {
         let mut secrets = Vec::new();
         for (raw_name, raw_value) in parent.iter() {
             let (name, value) = (raw_name.to_string_lossy(), raw_value.to_string_lossy());
-            let secret = match is_secret_name(&name) {
-                true => Some(&*value),
-                false => password_in_url(&value),
+            let found: Vec<&str> = match is_secret_name(&name) {
+                true => vec![&*value],
+                false => passwords_in_urls(&value).collect(),
             };
             let asked_for = |rule: &EnvRule| rule.name == name && rule.value.is_none();
             let passes = self.rules.iter().any(asked_for)
-                || (secret.is_none() && !is_channel(&name) && self.admits(&name));
+                || (found.is_empty() && !is_channel(&name) && self.admits(&name));
             if !passes || PROVIDER_KEYS.contains(&&*name) {
-                secrets.extend(secret.map(|secret| (name.to_string(), secret.to_owned())));
+                secrets.extend(
+                    found
+                        .into_iter()
+                        .map(|secret| (name.to_string(), secret.to_owned())),
+                );
             }
             if passes {
                 variables.set(raw_name, raw_value);
@@ -203,7 +207,7 @@ pub(crate) fn mentions_a_secret(text: &str) -> bool {
             .skip(1)
             .filter_map(|p| p.split_whitespace().next_back());
         let is_secret = |name: &str| is_secret_name(name) && !name.contains("credential-provider");
-        names.any(is_secret) || password_in_url(line).is_some()
+        names.any(is_secret) || passwords_in_urls(line).next().is_some()
     })
 }
 
@@ -222,9 +226,9 @@ fn matches(name: &str, pattern: &str) -> bool {
     }
 }
 
-/// The password of the first URL in `text` that carries one, before its host or as a parameter.
-fn password_in_url(text: &str) -> Option<&str> {
-    text.split("://").skip(1).find_map(|rest| {
+/// The password of each URL in `text` that carries one, before its host or as a parameter.
+fn passwords_in_urls(text: &str) -> impl Iterator<Item = &str> {
+    text.split("://").skip(1).filter_map(|rest| {
         let url = rest.split(char::is_whitespace).next()?;
         before_host(url).or_else(|| in_parameters(url))
     })

@@ -139,3 +139,11 @@ fn a_malformed_rule_is_refused() {
         assert!(rule.parse::<EnvRule>().is_err(), "{rule:?}");
     }
 }
+
+#[test]
+fn every_password_in_a_list_of_urls_is_masked() {
+    let urls = "https://a:f1rst-pw@a.test https://b:sec0nd-pw@b.test";
+    let result = filtered(&EnvFilter::default(), &[("URLS", urls)]);
+    let masked = result.secrets.mask("f1rst-pw sec0nd-pw");
+    assert_eq!(masked, "[masked:URLS] [masked:URLS]");
+}
