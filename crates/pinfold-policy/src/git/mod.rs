@@ -4,6 +4,8 @@
 //! files that are in question.
 
 mod config;
+pub(crate) mod gitlinks;
+pub mod index;
 mod keys;
 pub(crate) mod places;
 pub(crate) mod survey;

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::gitlinks::Gitlinks;
 use super::keys::local_remote;
 use super::places::{config_path, configured_work_tree, pointer, user_config_files};
 use super::{Config, DEEPEST_INCLUDE, LARGEST_CONFIG, runs_a_program};
@@ -62,6 +63,7 @@ struct Pointers {
 /// Visits repositories, with their submodules, worktrees and local remotes.
 pub(crate) struct Survey<'a> {
     disk: &'a mut Disk,
+    gitlinks: &'a mut Gitlinks,
     home: Option<&'a Path>,
     roots: &'a [Root],
     /// Whether the repository with this git folder may be protected yet.
@@ -78,18 +80,19 @@ pub(crate) struct Survey<'a> {
 impl<'a> Survey<'a> {
     pub(crate) fn new(
         disk: &'a mut Disk,
+        gitlinks: &'a mut Gitlinks,
         variables: &'a Variables,
         roots: &'a [Root],
         admits: &'a mut dyn FnMut(&Path) -> bool,
     ) -> Self {
         let mut survey = Self {
             disk,
+            gitlinks,
             home: variables.home(),
             roots,
             admits,
             global: Pointers::default(),
             leads: Vec::new(),
-
             findings: Findings::default(),
             visited: HashSet::new(),
             configs: HashMap::new(),
@@ -199,6 +202,15 @@ impl<'a> Survey<'a> {
             self.worktrees(&common_dir);
             if common_dir != git_dir {
                 self.git_dir(&common_dir);
+            }
+        }
+        if let Some(top) = work_tree
+            .as_ref()
+            .filter(|top| self.is_exposed(top) || self.is_exposed(&git_dir))
+        {
+            for name in self.gitlinks.of(git_dir.join("index")) {
+                self.leads
+                    .push(Lead::WorkTree(self.disk.resolve(&top.join(name)).path));
             }
         }
         self.findings.repositories.push(Repository {

@@ -12,6 +12,7 @@ use super::listing::Scope;
 use super::planted::Planted;
 use super::tree::{MOST_FOLDERS, Tree};
 use crate::disk::Disk;
+use crate::git::gitlinks::Gitlinks;
 use crate::paths::{Basis, Built, IgnoreFile, Inputs, build, roots};
 use crate::{Error, ErrorKind, PathEntry, PathOptions, PathPolicy, Root, Rule};
 
@@ -51,6 +52,7 @@ struct Sources {
     grants: Vec<Root>,
     disk: Disk,
     tree: Tree,
+    gitlinks: Gitlinks,
     planted: Planted,
     /// Whether the next command needs a new policy even if nothing changes before it.
     is_owed: bool,
@@ -65,6 +67,7 @@ impl Tracker {
             grants: Vec::new(),
             disk: Disk::default(),
             tree: Tree::default(),
+            gitlinks: Gitlinks::default(),
             is_owed: false,
         };
         let built = sources.build(None)?;
@@ -141,6 +144,7 @@ impl Tracker {
             if self.refreshes >= REFRESHES_BEFORE_EVENTS {
                 self.subscribe();
             }
+            self.read_indexes();
         }
         let is_stale = self.look_for_changes(occasion);
         self.sources.tree.search();
@@ -148,6 +152,29 @@ impl Tracker {
         match is_stale || is_owed || self.sources.tree.has_news {
             true => self.rebuild(occasion),
             false => Ok(()),
+        }
+    }
+
+    fn read_indexes(&mut self) {
+        let Sources {
+            gitlinks, is_owed, ..
+        } = &mut self.sources;
+        let known = self.policy.repositories();
+        gitlinks.retain(|index| {
+            known
+                .iter()
+                .any(|repository| index.parent() == Some(&repository.git_dir))
+        });
+        *is_owed |= gitlinks.have_changed();
+        let unreadable: Vec<_> = gitlinks
+            .unreadable()
+            .map(|index| self.policy.display(index))
+            .collect();
+        for index in unreadable {
+            self.tell_once(format!(
+                "{index} cannot be read, so the submodules that it names cannot be checked. Review \
+                 them before you run git here outside the sandbox"
+            ));
         }
     }
 
@@ -305,6 +332,7 @@ impl Sources {
         let inputs = Inputs {
             basis: &self.basis,
             finds: self.tree.take_finds(),
+            gitlinks: &mut self.gitlinks,
             admits: &mut admits,
             ignore_files,
             roots,

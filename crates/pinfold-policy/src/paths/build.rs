@@ -8,6 +8,7 @@ use super::lookup::{Sieve, key};
 use super::policy::Actor;
 use super::{Access, Basis, Decision, IgnoreFile, PathPolicy, Root, Rule, covers, names};
 use crate::disk::Disk;
+use crate::git::gitlinks::Gitlinks;
 use crate::git::survey::Survey;
 use crate::{Error, ErrorKind, Source, UserDirs};
 
@@ -43,6 +44,7 @@ pub(crate) struct Inputs<'a> {
     pub(crate) roots: Vec<Root>,
     pub(crate) ignore_files: Vec<Arc<IgnoreFile>>,
     pub(crate) finds: Vec<Find>,
+    pub(crate) gitlinks: &'a mut Gitlinks,
     /// Whether the repository with this git folder may be protected yet.
     pub(crate) admits: &'a mut dyn FnMut(&Path) -> bool,
 }
@@ -81,7 +83,7 @@ pub(crate) fn build(inputs: Inputs, disk: &mut Disk) -> Result<Built, Error> {
     builder.credentials(inputs.basis);
     builder.found(&inputs.finds);
     builder.listed_through_links();
-    builder.repositories(&inputs.finds, inputs.admits);
+    builder.repositories(&inputs.finds, inputs.gitlinks, inputs.admits);
     builder.finish()
 }
 
@@ -257,7 +259,12 @@ impl Builder<'_> {
         }
     }
 
-    fn repositories(&mut self, finds: &[Find], admits: &mut dyn FnMut(&Path) -> bool) {
+    fn repositories(
+        &mut self,
+        finds: &[Find],
+        gitlinks: &mut Gitlinks,
+        admits: &mut dyn FnMut(&Path) -> bool,
+    ) {
         let mut work_trees = Vec::new();
         for top in self.projects() {
             // The repository around a project may take its hooks from inside it.
@@ -267,6 +274,7 @@ impl Builder<'_> {
         }
         let mut survey = Survey::new(
             self.disk,
+            gitlinks,
             self.policy.variables(),
             &self.policy.roots,
             admits,

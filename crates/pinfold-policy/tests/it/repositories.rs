@@ -281,3 +281,28 @@ fn a_new_repository_that_checks_out_beyond_the_roots_is_reported() {
         assert_eq!(notices.contains("core.worktree"), is_reported, "{notices}");
     }
 }
+
+#[test]
+fn a_staged_submodule_is_found_where_no_folder_is_searched() {
+    let world = World::new();
+    repository(&world.workspace);
+    let paths = open(&world, |_| {});
+    let module = world.workspace.join("node_modules/m");
+    repository(&module);
+    git(&module, &["config", "core.fsmonitor", "./absent"]);
+    let config = module.join(".git/config");
+    assert!(!is_masked(&paths.refresh().unwrap(), &config));
+
+    let entry = format!("160000,{},node_modules/m", "1".repeat(40));
+    git(
+        &world.workspace,
+        &["update-index", "--add", "--cacheinfo", &entry],
+    );
+    assert!(is_masked(&paths.refresh().unwrap(), &config));
+    assert!(paths.take_notices().concat().contains("core.fsmonitor"));
+    assert!(is_masked(&policy(&world, |_| {}), &config));
+
+    world.write(".git/index", "not an index");
+    paths.refresh().unwrap();
+    assert!(paths.take_notices().concat().contains("cannot be checked"));
+}

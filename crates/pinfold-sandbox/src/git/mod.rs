@@ -7,7 +7,6 @@
 
 mod drafts;
 mod folder;
-mod index;
 mod settings;
 #[cfg(target_os = "linux")]
 pub(crate) mod skipping;
@@ -18,6 +17,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use pinfold_policy::git::index;
 use pinfold_policy::{Access, Mask, PathPolicy, Rule};
 
 use crate::lock;

@@ -5,21 +5,21 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path};
 
 const EXTENDED_FLAGS: u16 = 0x4000;
+const LONGEST_NAME: usize = 4096;
 
 /// What the index remembers of a file, to know that it has not changed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Cached {
-    pub(super) modified: u32,
-    pub(super) mode: u32,
-    pub(super) size: u32,
+pub struct Cached {
+    /// In seconds since 1970.
+    pub modified: u32,
+    /// The type and permissions.
+    pub mode: u32,
+    /// In bytes.
+    pub size: u32,
 }
 
 /// Calls `visit` for each entry. `None` when the index ends too soon or is of an unknown version.
-pub(super) fn read(
-    index: &[u8],
-    hash_length: usize,
-    mut visit: impl FnMut(&Path, Cached),
-) -> Option<()> {
+pub fn read(index: &[u8], hash_length: usize, mut visit: impl FnMut(&Path, Cached)) -> Option<()> {
     let mut rest = index.strip_prefix(b"DIRC")?;
     let version = word(&mut rest).filter(|version| (2..=4).contains(version))?;
     let mut name = Vec::new();
@@ -42,14 +42,7 @@ pub(super) fn read(
             0
         };
         name.truncate(kept);
-        name.extend(
-            rest.split_off(
-                ..rest
-                    .iter()
-                    .take(libc::PATH_MAX as usize)
-                    .position(|&byte| byte == 0)?,
-            )?,
-        );
+        name.extend(rest.split_off(..rest.iter().take(LONGEST_NAME).position(|&byte| byte == 0)?)?);
         let padding = if version == 4 {
             1
         } else {
@@ -61,7 +54,7 @@ pub(super) fn read(
         let is_inside = path
             .components()
             .all(|part| matches!(part, Component::Normal(_)));
-        (is_inside && name.len() < libc::PATH_MAX as usize).then_some(())?;
+        (is_inside && name.len() < LONGEST_NAME).then_some(())?;
         visit(
             path,
             Cached {
