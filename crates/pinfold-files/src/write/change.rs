@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::Stat;
 
-use super::unified_diff;
+use super::diff::diff_with_new_text;
 use crate::ToolError;
 
 /// What a writing tool will do, byte for byte.
@@ -58,7 +58,7 @@ impl Change {
             }
             let from = self.source_of(step);
             let before = from.before.as_ref().map(|file| (&*from.name, &*file.bytes));
-            diff += &unified_diff(
+            diff += &diff_with_new_text(
                 before,
                 step.after.as_deref().map(|bytes| (&*step.name, bytes)),
             );

@@ -9,11 +9,14 @@ use crate::text::Document;
 /// After this the diff is still right, but may be longer than it needs to be.
 const PATIENCE: Duration = Duration::from_millis(500);
 
+const BINARY: &str = "\\ Binary content differs\n";
+
+type Side<'a> = Option<(&'a str, &'a [u8])>;
+
 /// A unified diff of one file, each side a name and its bytes, or `None` where there is no file.
 ///
 /// Both sides are decoded as the tools decode them, so the diff is always UTF-8.
 pub fn unified_diff(before: Option<(&str, &[u8])>, after: Option<(&str, &[u8])>) -> String {
-    type Side<'a> = Option<(&'a str, &'a [u8])>;
     let label = |prefix, side: Side<'_>| match side {
         Some((name, _)) if name.starts_with('/') => name.to_owned(),
         Some((name, _)) => format!("{prefix}/{name}"),
@@ -27,11 +30,26 @@ pub fn unified_diff(before: Option<(&str, &[u8])>, after: Option<(&str, &[u8])>)
             .diff_lines(old.text(), new.text())
             .unified_diff()
             .to_string(),
-        _ => "\\ Binary content differs\n".to_owned(),
+        _ => BINARY.to_owned(),
     };
     format!(
         "--- {}\n+++ {}\n{body}",
         label("a", before),
         label("b", after)
     )
+}
+
+/// Like [`unified_diff`], but new text is always shown. A script runs even when it holds a NUL, or
+/// replaces a binary file.
+pub(super) fn diff_with_new_text(before: Side<'_>, after: Side<'_>) -> String {
+    let diff = unified_diff(before, after);
+    let Some((name, new)) = after.filter(|_| diff.ends_with(BINARY)) else {
+        return diff;
+    };
+    let before = before.map(|(name, old)| match Document::new(old.to_vec()) {
+        Some(_) => (name, old),
+        None => (name, "[binary content]\n".as_bytes()),
+    });
+    let new = String::from_utf8_lossy(new).replace('\0', "\u{2400}");
+    unified_diff(before, Some((name, new.as_bytes())))
 }

@@ -269,3 +269,15 @@ fn nothing_lifts_the_deny_list_or_a_protected_path() {
         }
     });
 }
+
+#[test]
+fn new_text_is_shown_even_when_either_side_is_binary() {
+    let (rig, asked) = create([]);
+    write(rig.world.workspace.join("program"), "\0old");
+    for (path, content) in [("script", "echo new\n#\0\n"), ("program", "echo new\n")] {
+        let arguments = json!({ "path": path, "content": content });
+        rig.error("write_file", arguments, "denied");
+        let question = asked.lock().unwrap().pop().unwrap().to_string();
+        assert!(question.contains("\n+echo new\n"), "{question}");
+    }
+}
