@@ -23,17 +23,14 @@ pub(crate) fn mask(result: &mut ToolResult, secrets: &Secrets) {
     }
     for text in texts(&mut result.content).chain(&mut result.diff) {
         // In JSON a secret may be escaped, or be a number that a bare marker would make invalid.
-        match json::parse(text) {
-            Some(mut value) => {
-                if json::mask(&mut value, secrets) {
-                    *text = value.to_string();
-                }
-            }
-            None => {
-                if let Cow::Owned(masked) = secrets.mask(text) {
-                    *text = masked;
-                }
-            }
+        if let Some(mut value) = json::parse(text)
+            && json::mask(&mut value, secrets)
+        {
+            *text = value.to_string();
+        }
+        // A secret may also be JSON itself, as a service account's key is, and lie in no one string.
+        if let Cow::Owned(masked) = secrets.mask(text) {
+            *text = masked;
         }
     }
 }

@@ -98,3 +98,20 @@ fn a_secret_variable_is_withheld_unless_it_is_passed() {
         "short 1 x\n"
     );
 }
+
+#[test]
+fn a_secret_that_is_json_itself_is_masked() {
+    const ACCOUNT: &str = r#"{"key":"4f9a1c77e2"}"#;
+    let shown = |name: &str| {
+        let leak = Tool::new("leak", "", |Nothing {}| async { ACCOUNT });
+        let rig = Rig::with(|options, world| {
+            let variables = world.variables().into_iter();
+            options
+                .variables(variables.chain([(name.into(), ACCOUNT.into())]))
+                .tool(leak)
+        });
+        rig.text("leak", Value::Null)
+    };
+    assert_eq!(shown("FOO_SECRET"), "[masked:FOO_SECRET]");
+    assert_eq!(shown("FOO_LABEL"), ACCOUNT);
+}
