@@ -32,7 +32,7 @@ const GROUPS: &str = "run run-script exec x dlx tool pip compose mod stash remot
 
 /// Git's subcommands in which a later argument can throw work away or name a command.
 const GIT_NEVER: &str = "branch tag config checkout restore reset clean rm rebase diff log show \
-    grep blame reflog cat-file symbolic-ref update-ref filter-branch";
+    grep blame reflog cat-file symbolic-ref update-ref filter-branch difftool";
 
 const MAX_WORDS: usize = 8;
 
@@ -75,8 +75,10 @@ fn subcommand_words(name: &str, words: &[&str]) -> Option<usize> {
     };
     let last = words.get(count - 1)?.rsplit('/').next()?;
     let names_a_program = count == 2 || listed("npx bunx uvx", name);
-    let runs_anything = is_interpreter(last) || listed(NEVER, last) || listed("foreach run", last);
-    (is_operand(words[count - 1]) && !(names_a_program && runs_anything)).then_some(count)
+    let runs_anything = is_interpreter(last)
+        || last == "eval"
+        || names_a_program && (listed(NEVER, last) || listed("foreach run", last));
+    (is_operand(words[count - 1]) && !runs_anything).then_some(count)
 }
 
 fn is_operand(word: &str) -> bool {
