@@ -103,6 +103,19 @@ pub(super) fn wiped_folders(args: &[Arg]) -> Vec<Arg> {
     }
 }
 
+/// A guess at what it prints. With no filter and no action, that includes its starting points.
+pub(super) fn printed(args: &[Arg]) -> String {
+    let (starts, terms) = read(args);
+    let narrows = |arg: &Arg| {
+        listed(PLAIN_FILTERS, &arg.text) || listed(VALUED_FILTERS, &arg.text) || arg.is("-printf")
+    };
+    let mut printed = String::new();
+    if terms.is_empty() && !args.iter().any(narrows) {
+        printed.extend(starts.iter().flat_map(|start| [start.text.as_str(), "\n"]));
+    }
+    format!("{printed}{HOLE}\n")
+}
+
 pub(super) fn launch(args: &[Arg], budget: &mut Budget) -> Bounded<Option<Launch>> {
     let (starts, terms) = read(args);
     let mut runs = Vec::new();

@@ -1,5 +1,6 @@
 //! Guesses what a program prints, for when that becomes a command: `echo … | sh`, `$(pwd)`.
 
+use super::find;
 use crate::expand::{Arg, HOLE};
 use crate::limits::{Bounded, Budget};
 use crate::syntax::unescape;
@@ -27,6 +28,7 @@ pub(crate) fn guess(
         ("printf", [format, values @ ..], ..) => printf(&unescape(&format.text), values, budget)?,
         ("cat", [], Some(input), _) | ("tee", _, Some(input), _) => input.to_owned(),
         ("which" | "realpath", [only], ..) => format!("{}\n", only.text),
+        ("find", ..) => find::printed(args),
         ("pwd", _, _, Some(cwd)) => format!("{cwd}\n"),
         _ => format!("{HOLE}\n"),
     };
