@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import commands, growth, memory, projects, search
+from . import commands, growth, memory, packages, parts_in_rust, projects, search
 
 PARTS: dict[str, Callable[[Path], None]] = {
     "cold": commands.cold,
@@ -17,6 +17,15 @@ PARTS: dict[str, Callable[[Path], None]] = {
     "projects": projects.build_and_test,
     "memory": memory.footprint,
     "growth": growth.tenfold,
+    "window": parts_in_rust.mask_window,
+    "gate": parts_in_rust.gate,
+    "verdicts": parts_in_rust.verdicts,
+    "checkpoints": parts_in_rust.checkpoints,
+    "agent": parts_in_rust.agent,
+    "terminal": parts_in_rust.terminal,
+    "python": packages.against_mcp,
+    "node": parts_in_rust.node,
+    "sessions": packages.many_sessions,
 }
 
 

@@ -1,0 +1,52 @@
+"""The parts that need a crate's own interface. Each is an example that prints its own table."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from . import trees
+from .harness import PINFOLD, REPOSITORY, table
+
+
+def example(crate: str, name: str, *arguments: str | Path, profile: str = "release") -> None:
+    cargo = ["cargo", "run", "--quiet", "--locked", "--profile", profile, "--package", crate]
+    subprocess.run([*cargo, "--example", name, "--", *arguments], cwd=REPOSITORY, check=True)
+
+
+def mask_window(_: Path) -> None:
+    example("pinfold-sandbox", "measure", "window")
+
+
+def gate(_: Path) -> None:
+    example("pinfold-gate", "measure")
+
+
+def verdicts(_: Path) -> None:
+    example("pinfold-shell", "verdict_time")
+
+
+def checkpoints(scratch: Path) -> None:
+    tree = shutil.copytree(trees.repository(scratch, 10_000), scratch / "committed")
+    git = ["git", "-C", tree, "-c", "user.name=Bench", "-c", "user.email=bench@example.test"]
+    subprocess.run([*git, "add", "--all"], check=True)
+    subprocess.run([*git, "-c", "gc.auto=0", "commit", "--quiet", "--message=tree"], check=True)
+    example("pinfold-checkpoint", "against_git_status", tree, scratch / "checkpoints")
+
+
+# These two only drive the release binary, so they need no optimisation of their own.
+def agent(_: Path) -> None:
+    example("pinfold-agent", "bench", PINFOLD, profile="dev")
+
+
+def terminal(_: Path) -> None:
+    example("pinfold-cli", "terminal_bench", PINFOLD, profile="dev")
+
+
+def node(scratch: Path) -> None:
+    package = REPOSITORY / "packages/node"
+    for step in (["ci"], ["run", "build"]):
+        subprocess.run(["npm", "--silent", *step], cwd=package, check=True)
+    table("Call", "MCP ms", "Node ms", "Ratio")
+    command = ["node", package / "bench.mjs", trees.repository(scratch, 100)]
+    subprocess.run(command, env=os.environ | {"PINFOLD_BINARY": PINFOLD}, check=True)
