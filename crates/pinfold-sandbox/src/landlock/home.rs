@@ -120,8 +120,8 @@ impl Home {
         let copied = copy(policy, original, target, &bench, draft).and_then(|()| {
             rustix::fs::renameat_with(&bench, draft, folder, name, RenameFlags::EXCHANGE)
         });
-        if rustix::fs::unlinkat(bench, draft, AtFlags::empty()).is_err() {
-            crate::helper::folder::remove(&workshop);
+        if rustix::fs::unlinkat(&bench, draft, AtFlags::empty()).is_err() {
+            let _ = std::fs::remove_dir_all(exact::link(&bench).join(draft));
         }
         copied.map(|()| true)
     }

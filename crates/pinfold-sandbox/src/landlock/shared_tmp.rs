@@ -12,10 +12,12 @@ use rustix::io::{Errno, Result};
 
 use super::exact::{self, Identity};
 use super::leftovers::{Leftover, Leftovers};
-use crate::helper::folder;
 use crate::lock;
 
 const SHARED: [&str; 2] = ["/tmp", "/dev/shm"];
+
+/// The folder in the store through which the file tools see a lone file.
+const WINDOW: &str = "window";
 
 const SPARE_FILES: usize = 6;
 const SPARE_FOLDERS: usize = 3;
@@ -54,7 +56,7 @@ struct Spares {
 }
 
 impl SharedTmp {
-    /// `store` is out of commands' reach.
+    /// A writable root may hold `store`, so no symlink on the way to it or in it is followed.
     pub(super) fn new(leftovers: Arc<Leftovers>, store: &Path) -> Self {
         Self {
             claims: Mutex::default(),
@@ -128,22 +130,27 @@ impl SharedTmp {
             return Some((top.to_owned(), folder));
         }
         // A lone file is shown by a second name, since a symlink in `/tmp` would lead to the rest.
-        let window = lock(&self.spares).store.join("window");
-        folder::remove(&window);
-        fs::create_dir(&window).ok()?;
-        let name = window.join(top.file_name()?);
-        rustix::fs::linkat(CWD, top, CWD, name, AtFlags::empty()).ok()?;
-        Some((top.parent()?.to_owned(), exact::folder(&window).ok()?))
+        let store = exact::folder(&lock(&self.spares).store).ok()?;
+        let _ = fs::remove_dir_all(exact::link(&store).join(WINDOW));
+        rustix::fs::mkdirat(&store, WINDOW, Mode::RWXU).ok()?;
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let window = rustix::fs::openat(&store, WINDOW, flags, Mode::empty()).ok()?;
+        rustix::fs::linkat(CWD, top, &window, top.file_name()?, AtFlags::empty()).ok()?;
+        Some((top.parent()?.to_owned(), window))
     }
 }
 
 impl Spares {
     fn restock(&mut self) {
+        let Ok(store) = exact::folder(&self.store) else {
+            return;
+        };
         let mut fill = |stock: &mut VecDeque<_>, wanted, make: fn(&Path) -> Result<()>| {
             for _ in stock.len()..wanted {
                 self.made += 1;
-                let path = self.store.join(format!("spare-{}", self.made));
-                stock.extend(make(&path).map(|()| path));
+                let name = format!("spare-{}", self.made);
+                let path = self.store.join(&name);
+                stock.extend(make(&exact::link(&store).join(name)).map(|()| path));
             }
         };
         fill(&mut self.files, SPARE_FILES, |path| {
@@ -160,7 +167,8 @@ fn take(stock: &mut VecDeque<PathBuf>, path: &Path, flags: OFlags, mode: Mode) -
     let is_wanted = path.parent() == Some(Path::new("/tmp"));
     let spare = stock.front().filter(|_| is_wanted)?;
     let opened = exact::open(spare, flags | OFlags::NONBLOCK, Mode::empty()).ok()?;
-    rustix::fs::renameat_with(CWD, spare, CWD, path, RenameFlags::NOREPLACE).ok()?;
+    let (store, name) = exact::entry(spare).ok()?;
+    rustix::fs::renameat_with(&store, name, CWD, path, RenameFlags::NOREPLACE).ok()?;
     stock.pop_front();
     let now = Timespec {
         tv_sec: 0,

@@ -300,3 +300,27 @@ open("draft", "w").write(str(server.getsockname()[1])); os.rename("draft", "port
         session.refuses(&connect);
     });
 }
+
+/// A command can make this swap when a writable root holds the host's temporary folder.
+#[test]
+fn a_symlink_in_place_of_the_sessions_own_folder_leads_the_host_nowhere() {
+    on_landlock(|rig| {
+        let victim = rig.world.outside.join("victim");
+        let canary = write(victim.join("window/canary"), CANARY);
+        let session = rig.open();
+        let annex = session.ok("dirname $HOME");
+        // This uses up a spare, which the next command makes the host replace.
+        let file = session.ok("mktemp /tmp/XXXXXXXX");
+        assert!(session.executor.command_view(Path::new(&file)).is_some());
+        let moved = format!("{annex}.moved");
+        fs::rename(&annex, &moved).expect("a rename");
+        std::os::unix::fs::symlink(&victim, &annex).expect("a symlink");
+
+        session.ok("true");
+        let view = session.executor.command_view(Path::new(&file));
+        fs::remove_file(&annex).expect("the symlink");
+        fs::rename(&moved, &annex).expect("a rename");
+        assert!(view.is_none() && canary.exists());
+        assert_eq!(fs::read_dir(&victim).expect("a folder").count(), 1);
+    });
+}
