@@ -324,3 +324,17 @@ fn a_symlink_in_place_of_the_sessions_own_folder_leads_the_host_nowhere() {
         assert_eq!(fs::read_dir(&victim).expect("a folder").count(), 1);
     });
 }
+
+#[test]
+fn asking_for_the_length_of_an_attribute_gives_it() {
+    on_landlock(|rig| {
+        rig.world.write("file", "");
+        let length = rig.open().ok(&crate::rig::python(
+            r#"
+import ctypes, os
+os.setxattr("file", "user.note", b"hello")
+print(ctypes.CDLL(None).getxattr(b"file", b"user.note", None, ctypes.c_size_t(0)))"#,
+        ));
+        assert_eq!(length, "5");
+    });
+}

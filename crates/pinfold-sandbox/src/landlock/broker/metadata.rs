@@ -174,13 +174,8 @@ impl Broker {
             Ok(_) => Errno::NODATA,
             Err(errno) => errno,
         })?;
-        let mut value = vec![0; (caller.word(3) as usize).min(LARGEST_ATTRIBUTE)];
-        let file = exact::link(&object.handle);
-        let length = rustix::fs::getxattr(file, caller.text(1)?, &mut value[..])?;
-        // With no room, the call only asks for the length.
-        value.truncate(length);
-        caller.fill(2, &value)?;
-        Ok(Reply::Value(length as i64))
+        let (file, name) = (exact::link(&object.handle), caller.text(1)?);
+        give(caller, 2, |value| rustix::fs::getxattr(file, name, value))
     }
 
     /// A watch on a folder tells the names in it.
@@ -195,6 +190,21 @@ impl Broker {
         let watch = inotify::add_watch(watcher, file, events - WatchFlags::DONT_FOLLOW)?;
         Ok(Reply::Value(watch.into()))
     }
+}
+
+/// Answers with what `read` yields. The buffer is in this argument, and its size in the next.
+fn give(
+    caller: &Caller,
+    index: usize,
+    read: impl FnOnce(&mut [u8]) -> Result<usize>,
+) -> Result<Reply> {
+    let room = (caller.word(index + 1) as usize).min(LARGEST_ATTRIBUTE);
+    // With no room, the call only asks for the length.
+    let size = if room == 0 { LARGEST_ATTRIBUTE } else { room };
+    let mut bytes = vec![0u8; size];
+    let length = read(&mut bytes[..])?;
+    caller.fill(index, &bytes[..length.min(room)])?;
+    Ok(Reply::Value(length as i64))
 }
 
 impl Clock {
