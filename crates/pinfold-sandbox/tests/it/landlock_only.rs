@@ -338,3 +338,21 @@ print(ctypes.CDLL(None).getxattr(b"file", b"user.note", None, ctypes.c_size_t(0)
         assert_eq!(length, "5");
     });
 }
+
+#[test]
+fn the_attributes_of_a_hidden_file_are_not_listed() {
+    on_landlock(|mut rig| {
+        for name in ["plain", "secret"] {
+            let (file, how) = (rig.world.write(name, ""), rustix::fs::XattrFlags::empty());
+            rustix::fs::setxattr(file, "user.note", b"x", how).expect("an attribute");
+        }
+        rig.options.hidden.push(entry("secret"));
+        let listed = rig.open().ok(&crate::rig::python(
+            r#"
+import os
+for name in "plain", "secret":
+    print(*("user.note" in os.listxattr(name, follow_symlinks=it) for it in (True, False)))"#,
+        ));
+        assert_eq!(listed, "True True\nFalse False");
+    });
+}

@@ -55,6 +55,8 @@ const FILES: &[Route] = &[
     (SYS_fremovexattr, ALWAYS, |b, c| b.remove_attribute(c, &c.descriptor(0)?, ITSELF)),
     (SYS_getxattr, ALWAYS, |b, c| b.get_attribute(c, &c.path(0)?, FOLLOW)),
     (SYS_lgetxattr, ALWAYS, |b, c| b.get_attribute(c, &c.path(0)?, NOFOLLOW)),
+    (SYS_listxattr, ALWAYS, |b, c| b.list_attributes(c, &c.path(0)?, FOLLOW)),
+    (SYS_llistxattr, ALWAYS, |b, c| b.list_attributes(c, &c.path(0)?, NOFOLLOW)),
 ];
 
 #[cfg(target_arch = "x86_64")]

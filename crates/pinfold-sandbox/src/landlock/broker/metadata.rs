@@ -178,6 +178,20 @@ impl Broker {
         give(caller, 2, |value| rustix::fs::getxattr(file, name, value))
     }
 
+    /// A file that cannot be read seems to have no attributes.
+    pub(super) fn list_attributes(
+        &self,
+        caller: &Caller,
+        named: &Named,
+        flags: i32,
+    ) -> Result<Reply> {
+        let Ok(object) = self.find_readable(caller, named, flags) else {
+            return self.find(caller, named, flags, false).map(|_| DONE);
+        };
+        let file = exact::link(&object.handle);
+        give(caller, 1, |names| rustix::fs::listxattr(file, names))
+    }
+
     /// A watch on a folder tells the names in it.
     pub(super) fn watch(&self, caller: &Caller) -> Result<Reply> {
         let events = WatchFlags::from_bits_retain(caller.int(2) as u32);
