@@ -356,3 +356,20 @@ for name in "plain", "secret":
         assert_eq!(listed, "True True\nFalse False");
     });
 }
+
+#[test]
+fn a_default_acl_keeps_new_files_private() {
+    on_landlock(|rig| {
+        let session = rig.open();
+        // The entries give the owner everything, and the group and the others nothing.
+        session.ok(&crate::rig::python(
+            r#"
+import os, struct
+entries = (struct.pack("<HHi", tag, rights, -1) for tag, rights in [(1, 7), (4, 0), (32, 0)])
+os.mkdir("private")
+os.setxattr("private", "system.posix_acl_default", struct.pack("<I", 2) + b"".join(entries))"#,
+        ));
+        let modes = session.ok("umask 022; cd private; touch a; mkdir b; stat -c %a a b");
+        assert_eq!(modes, "600\n700");
+    });
+}

@@ -237,11 +237,20 @@ fn check_spelling(named: &Named, entry: &Path) -> Result<()> {
 pub(super) fn undo_host_umask(made: impl AsFd, mode: Mode) -> Result<()> {
     let has = Mode::from_raw_mode(rustix::fs::fstat(&made)?.st_mode);
     let missing = (mode - has) & (Mode::RWXU | Mode::RWXG | Mode::RWXO);
-    if !missing.is_empty() {
+    if !missing.is_empty() && !inherits_an_acl(&made) {
         // Some file systems have no modes.
         let _ = rustix::fs::chmod(exact::link(&made), has | missing);
     }
     Ok(())
+}
+
+/// In a folder with a default ACL, it was the ACL that narrowed the mode, and no umask.
+fn inherits_an_acl(made: &impl AsFd) -> bool {
+    let path = std::fs::read_link(exact::link(made)).unwrap_or_default();
+    let mut no_room = [0u8; 0];
+    path.parent().is_some_and(|folder| {
+        rustix::fs::getxattr(folder, "system.posix_acl_default", &mut no_room[..]).is_ok()
+    })
 }
 
 fn undo_host_umask_at(folder: BorrowedFd<'_>, name: &OsStr, mode: Mode) {
