@@ -373,3 +373,17 @@ os.setxattr("private", "system.posix_acl_default", struct.pack("<I", 2) + b"".jo
         assert_eq!(modes, "600\n700");
     });
 }
+
+#[test]
+fn an_abstract_name_may_have_the_full_length() {
+    on_landlock(|rig| {
+        rig.open().ok(&crate::rig::python(
+            r#"
+import socket
+first, second, client = (socket.socket(socket.AF_UNIX) for _ in range(3))
+first.bind(bytes(107) + b"1"); second.bind(bytes(107) + b"2"); second.listen()
+assert client.connect_ex(bytes(107) + b"1") != 0
+client.connect(bytes(107) + b"2")"#,
+        ));
+    });
+}

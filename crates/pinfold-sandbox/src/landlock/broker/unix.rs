@@ -93,7 +93,12 @@ impl Broker {
         // A name that came from `getsockname` has the prefix already.
         match self.shares_network() || name.starts_with(&prefix[1..]) {
             true => [b"\0", name].concat(),
-            false => [prefix, name].concat(),
+            false if prefix.len() + name.len() <= LONGEST_NAME => [prefix, name].concat(),
+            // Node pads each name to the full length, which leaves no room for the prefix.
+            false => {
+                let digest = sha1_smol::Sha1::from(name).digest().to_string();
+                [prefix, digest.as_bytes()].concat()
+            }
         }
     }
 }
