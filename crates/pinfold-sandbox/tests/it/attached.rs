@@ -88,13 +88,11 @@ struct Terminal {
 impl Terminal {
     fn open(rig: &Rig) -> Self {
         let screen = rig.world.root.join("screen");
+        // A test run that a script put in the background inherits an ignored Ctrl-C.
+        let terminal = "import pty, signal; signal.signal(signal.SIGINT, signal.SIG_DFL); \
+            pty.spawn(['bash', '--norc', '--noediting', '-i'])";
         let mut python = rig.world.command("python3");
-        python
-            .args([
-                "-c",
-                "import pty; pty.spawn(['bash', '--norc', '--noediting', '-i'])",
-            ])
-            .env("PS1", "outer> ");
+        python.args(["-c", terminal]).env("PS1", "outer> ");
         python
             .stdin(Stdio::piped())
             .stdout(File::create(&screen).expect("a file"));
