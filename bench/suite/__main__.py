@@ -18,6 +18,7 @@ PARTS: dict[str, Callable[[Path], None]] = {
     "memory": memory.footprint,
     "growth": growth.tenfold,
     "window": parts_in_rust.mask_window,
+    "landlock": parts_in_rust.landlock,
     "gate": parts_in_rust.gate,
     "verdicts": parts_in_rust.verdicts,
     "checkpoints": parts_in_rust.checkpoints,

@@ -18,8 +18,12 @@ def mask_window(_: Path) -> None:
     example("pinfold-sandbox", "measure", "window")
 
 
+def landlock(_: Path) -> None:
+    example("pinfold-sandbox", "many_files")
+
+
 def gate(_: Path) -> None:
-    example("pinfold-gate", "measure")
+    example("pinfold-gate", "gate_cost")
 
 
 def verdicts(_: Path) -> None:

@@ -1,6 +1,6 @@
 //! Measures what the gate costs, each figure beside the same work without it, in one run.
 //!
-//! `cargo run --release -p pinfold-gate --example measure`. It needs Linux and curl, and connects
+//! `cargo run --release -p pinfold-gate --example gate_cost`. It needs Linux and curl, and connects
 //! only to its own server on loopback.
 
 use std::error::Error;
