@@ -31,6 +31,7 @@ fn names_that_look_secret_are_withheld() {
         "GOOGLE_APPLICATION_CREDENTIALS",
         "AZURE_STORAGE_CONNECTION_STRING",
         "STRIPE_KEY_2",
+        "OTEL_EXPORTER_OTLP_TRACES_HEADERS",
         "npm_config__authToken",
         "SSH_AUTH_SOCK",
         "GPG_AGENT_INFO",
