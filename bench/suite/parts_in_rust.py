@@ -32,7 +32,7 @@ def verdicts(_: Path) -> None:
 
 def checkpoints(scratch: Path) -> None:
     tree = shutil.copytree(trees.repository(scratch, 10_000), scratch / "committed")
-    git = ["git", "-C", tree, "-c", "user.name=Bench", "-c", "user.email=bench@example.test"]
+    git = ["git", "-C", str(tree), "-c", "user.name=Bench", "-c", "user.email=bench@example.test"]
     subprocess.run([*git, "add", "--all"], check=True)
     subprocess.run([*git, "-c", "gc.auto=0", "commit", "--quiet", "--message=tree"], check=True)
     example("pinfold-checkpoint", "against_git_status", tree, scratch / "checkpoints")
@@ -52,5 +52,5 @@ def node(scratch: Path) -> None:
     for step in (["ci"], ["run", "build"]):
         subprocess.run(["npm", "--silent", *step], cwd=package, check=True)
     table("Call", "MCP ms", "Node ms", "Ratio")
-    command = ["node", package / "bench.mjs", trees.repository(scratch, 100)]
+    command: list[str | Path] = ["node", package / "bench.mjs", trees.repository(scratch, 100)]
     subprocess.run(command, env=os.environ | {"PINFOLD_BINARY": PINFOLD}, check=True)
