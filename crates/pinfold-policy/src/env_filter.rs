@@ -31,7 +31,9 @@ const SECRET_RUNS: &[&str] = &[
 /// Secrets that the rules above would miss. A final `*` stands for any ending.
 #[rustfmt::skip]
 const SECRET_NAMES: &[&str] = &[
-    "BW_SESSION", "OP_SESSION_*", "OTEL_EXPORTER_OTLP_HEADERS", "REDISCLI_AUTH", "SSHPASS",
+    "BW_SESSION", "OP_SESSION_*", "OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_LOGS_HEADERS",
+    "OTEL_EXPORTER_OTLP_METRICS_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS", "REDISCLI_AUTH",
+    "SSHPASS",
 ];
 
 /// Not secrets themselves, but ways to an agent that holds some, or to git settings that do.
