@@ -46,17 +46,17 @@ def row_of(case: str) -> str:
     return next((row for pattern, row in ROWS if re.search(pattern, case)), OTHER)
 
 
-def cell(row: str, findings: Findings | None) -> str:
+def cell(row: str, is_promise: bool, findings: Findings | None) -> str:
     if findings is None:
         return "not yet run"
     passed = sum(row_of(case) == row for case in findings.passed)
     failed = sum(row_of(case) == row for case in findings.failed)
-    probe = findings.probes.get(row, "holds")
+    probe = findings.probes.get(row, "not probed" if is_promise else "holds")
     if failed:
         return f"**{failed} of {passed + failed} fail**"
     if probe != "holds":
         return "no" if probe == "broken" else probe
-    return f"yes ({passed})" if passed else "yes" if row in findings.probes else ""
+    return f"yes ({passed})" if passed else "yes" if row in findings.probes else "not run"
 
 
 def render(results: Path) -> str:
@@ -86,7 +86,7 @@ def render(results: Path) -> str:
     lines = [["Promise", *(title for title, _ in columns)], ["---"] * (len(columns) + 1)]
     for row in promises + sorted(others - set(promises)):
         label = f"`{row}`" if row in promises else row
-        lines.append([label, *(cell(row, findings) for _, findings in columns)])
+        lines.append([label, *(cell(row, row in promises, findings) for _, findings in columns)])
     return "\n".join([*(f"| {' | '.join(line)} |" for line in lines), "", *notes, ""])
 
 
