@@ -37,7 +37,7 @@ def build_and_test(scratch: Path) -> None:
     table("Work", "No sandbox ms", "Pinfold ms", "Ratio")
     for name, project, command, rounds in (
         ("semver 1.0.26: clean build and `cargo test`", rust_project(scratch), cargo, 14),
-        ("toolz 1.0.0: `pytest`", python_project(scratch), pytest, 30),
+        ("toolz 1.0.0: `pytest`", python_project(scratch), pytest, 10),
     ):
         with server(project) as session:
             bare = program(["bash", "-c", command], project)
