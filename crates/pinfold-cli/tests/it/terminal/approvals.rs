@@ -142,8 +142,8 @@ fn a_connection_asks_by_host_and_port() {
     };
     let stage = Stage::new([runs(&connect), says("Over.")]);
     let mut rig = stage.start(&["--mode", "chug", "Go"]);
-    rig.asks(&format!("localhost, port {port}"))
-        .send("n")
-        .rests_on("Over.");
+    rig.asks(&format!("localhost, port {port}"));
+    snapshot!("connect", text: rig.everything().replace(&port.to_string(), "PORT"));
+    rig.send("n").rests_on("Over.");
     assert!(listener.accept().is_err());
 }

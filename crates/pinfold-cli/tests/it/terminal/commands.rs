@@ -61,14 +61,12 @@ fn undo_takes_back_the_shells_work_and_asks_about_each_conflict() {
     stage.world.write("kept", "mine\n");
     stage.world.write("lost", "mine\n");
     rig.send("/undo").asks("Go ahead and undo?");
-    let preview = rig.screen();
-    assert!(
-        preview.contains("recreate gone") && preview.contains("Not covered"),
-        "{preview}"
-    );
+    snapshot!("undo_preview", rig);
     rig.press("y").shows("Overwrite it?");
     // The next question opens between these two keys, and must not take the second.
-    rig.asks("restore  kept").press("ny");
+    rig.asks("restore  kept");
+    snapshot!("undo_conflict", rig);
+    rig.press("ny");
     rig.asks("draft: y");
     assert_eq!(stage.world.read("lost"), "mine\n");
     rig.asks("restore  lost")
@@ -140,10 +138,9 @@ fn a_stored_session_is_chosen_from_a_list_replayed_and_compacted() {
     assert!(rig.screen().contains("pinfold --resume "));
 
     let mut rig = stage.start(&[]);
-    rig.send("/resume")
-        .shows("› The first task")
-        .press("\r")
-        .shows("Resumed session");
+    rig.send("/resume").shows("› The first task");
+    snapshot!("resume", rig);
+    rig.press("\r").shows("Resumed session");
     assert!(
         rig.screen()
             .contains("✓ Run echo one\n  │ one\n\nRemembered."),

@@ -25,7 +25,10 @@ const DOWN: &str = "\x1b[B";
 /// Compares all that was shown, scrollback included, with a stored snapshot.
 macro_rules! snapshot {
     ($name:literal, $rig:expr) => {
-        let shown = $rig.everything();
+        snapshot!($name, text: $rig.everything());
+    };
+    ($name:literal, text: $shown:expr) => {
+        let shown = $shown;
         insta::with_settings!({prepend_module_to_snapshot => false, omit_expression => true}, {
             insta::assert_snapshot!($name, shown);
         });
