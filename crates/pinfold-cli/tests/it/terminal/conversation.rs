@@ -27,9 +27,9 @@ fn a_reply_streams_as_markdown() {
 fn tool_calls_are_rows_with_live_output_and_diffs() {
     let edit = json!({"path": "a.txt", "old_string": "two", "new_string": "二"});
     let stage = Stage::new([
-        reply()
-            .call("read_file", json!({"path": "a.txt"}))
-            .call("glob", json!({"pattern": "*.txt"})),
+        // One reply each: reading calls of the same reply end in either order.
+        reply().call("read_file", json!({"path": "a.txt"})),
+        reply().call("glob", json!({"pattern": "*.txt"})),
         reply().call("edit_file", edit),
         runs("seq 7; until [ -e go ]; do sleep 0.05; done; echo oops >&2; exit 3"),
         says("It failed."),
