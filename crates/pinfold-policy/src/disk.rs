@@ -273,13 +273,30 @@ impl Disk {
         self.known(path).is_some() || path.parent().is_some_and(listed)
     }
 
-    /// The folders and files in which such a change would show, with repeats.
-    pub(crate) fn places(&self) -> impl Iterator<Item = &Path> {
-        let reachable = self.entries.iter();
-        let reachable = reachable.filter(|(_, (entry, _))| *entry != Entry::Unreachable);
-        let parents = reachable.filter_map(|(path, _)| Path::new(path).parent());
-        parents.chain(self.contents.keys().map(PathBuf::as_path))
+    /// The folders and files in which such a change would show.
+    pub(crate) fn places(&self) -> HashMap<&Path, Interest> {
+        let mut names: HashMap<&Path, HashSet<OsString>> = HashMap::new();
+        for (path, (entry, _)) in &self.entries {
+            let path = Path::new(path);
+            if let Some((folder, name)) = path.parent().zip(path.file_name())
+                && *entry != Entry::Unreachable
+            {
+                names.entry(folder).or_default().insert(name.to_owned());
+            }
+        }
+        let looked_into =
+            (names.into_iter()).map(|(folder, names)| (folder, Interest::Only(names)));
+        let read = self.contents.keys().map(|path| (&**path, Interest::All));
+        looked_into.chain(read).collect()
     }
+}
+
+/// Which of a folder's names matter. Most of what happens in `/tmp` or the home folder does not.
+#[derive(Debug)]
+pub(crate) enum Interest {
+    All,
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    Only(HashSet<OsString>),
 }
 
 /// Reads a regular file of at most `limit` bytes. A FIFO in its place cannot make this wait.

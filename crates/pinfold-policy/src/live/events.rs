@@ -17,6 +17,7 @@ use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
 use super::inbox::{Event, Inbox};
 use super::lock;
+use crate::disk::Interest;
 
 static HUB: Mutex<Option<Hub>> = Mutex::new(None);
 
@@ -29,6 +30,7 @@ struct Hub {
 #[derive(Debug)]
 struct Subscriber {
     path: PathBuf,
+    interest: Interest,
     inbox: Arc<Inbox>,
 }
 
@@ -40,7 +42,11 @@ pub(super) struct Subscription {
 }
 
 /// Reports the names that come and go in a folder, or the writes to a file.
-pub(super) fn subscribe(path: &Path, inbox: &Arc<Inbox>) -> io::Result<Subscription> {
+pub(super) fn subscribe(
+    path: &Path,
+    interest: Interest,
+    inbox: &Arc<Inbox>,
+) -> io::Result<Subscription> {
     let mut hub = lock(&HUB);
     let hub = match &mut *hub {
         Some(hub) => hub,
@@ -55,6 +61,7 @@ pub(super) fn subscribe(path: &Path, inbox: &Arc<Inbox>) -> io::Result<Subscript
     }?;
     let subscriber = Arc::new(Subscriber {
         path: path.to_owned(),
+        interest,
         inbox: inbox.clone(),
     });
     let others = hub.subscribers.entry(descriptor).or_default();
@@ -77,13 +84,15 @@ pub(super) fn deliver_pending() {
             let everyone = hub.subscribers.values().flatten();
             everyone.for_each(|subscriber| subscriber.inbox.deliver(None));
         }
+        let name = (event.file_name()).map(|name| OsStr::from_bytes(name.to_bytes()));
         for subscriber in hub.subscribers.get(&event.wd()).into_iter().flatten() {
+            if let (Interest::Only(names), Some(name)) = (&subscriber.interest, name)
+                && !names.contains(name)
+            {
+                continue;
+            }
             let mut path = subscriber.path.clone();
-            path.extend(
-                event
-                    .file_name()
-                    .map(|name| OsStr::from_bytes(name.to_bytes())),
-            );
+            path.extend(name);
             // A watch that the kernel ends has to be set up again, as for a new folder.
             let is_dir = event
                 .events()

@@ -27,6 +27,13 @@ pub(super) struct Scope {
     pub(super) scratch: Vec<PathBuf>,
 }
 
+impl Scope {
+    /// Whether a pattern could match something in `folder`.
+    pub(super) fn reaches_into(&self, folder: &Path) -> bool {
+        (self.ignore_files.iter()).any(|file| file.reaches_into(folder))
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Listing {
     pub(super) finds: Vec<Find>,
@@ -39,10 +46,7 @@ impl Listing {
     pub(super) fn of(folder: &Path, scope: &Scope, in_project: bool) -> io::Result<Self> {
         let mut listing = Self::default();
         let mut git_marks = Vec::new();
-        let has_patterns = scope
-            .ignore_files
-            .iter()
-            .any(|file| file.reaches_into(folder));
+        let has_patterns = scope.reaches_into(folder);
         for entry in folder.read_dir()? {
             let entry = entry?;
             let name = entry.file_name();

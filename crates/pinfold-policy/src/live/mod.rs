@@ -10,6 +10,7 @@ mod events;
 mod inbox;
 mod listing;
 mod planted;
+mod spread;
 mod tracker;
 mod tree;
 mod watch;
@@ -47,8 +48,14 @@ struct Shared {
 impl Paths {
     /// Checks the roots and makes the first policy.
     pub fn open(options: PathOptions) -> Result<Self, Error> {
+        Self::open_with_scratch(options, None)
+    }
+
+    /// As [`Self::open`] followed by [`Self::add_scratch`], but the policy is made only once.
+    pub fn open_with_scratch(options: PathOptions, scratch: Option<&Path>) -> Result<Self, Error> {
         let inbox = Arc::default();
-        let tracker = Tracker::open(options, Arc::clone(&inbox))?;
+        let scratch = scratch.map(|folder| PathEntry::new(folder, Source::BuiltIn));
+        let tracker = Tracker::open(options, scratch.as_ref(), Arc::clone(&inbox))?;
         Ok(Self(Arc::new(Shared {
             current: Mutex::new(tracker.policy().clone()),
             tracker: Mutex::new(tracker),

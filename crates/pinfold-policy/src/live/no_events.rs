@@ -5,11 +5,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::inbox::Inbox;
+use crate::disk::Interest;
 
 #[derive(Debug)]
 pub(super) struct Subscription;
 
-pub(super) fn subscribe(_path: &Path, _inbox: &Arc<Inbox>) -> io::Result<Subscription> {
+pub(super) fn subscribe(_: &Path, _: Interest, _: &Arc<Inbox>) -> io::Result<Subscription> {
     Err(io::ErrorKind::Unsupported.into())
 }
 

@@ -59,12 +59,18 @@ struct Sources {
 }
 
 impl Tracker {
-    pub(super) fn open(options: PathOptions, inbox: Arc<Inbox>) -> Result<Self, Error> {
+    pub(super) fn open(
+        options: PathOptions,
+        scratch: Option<&PathEntry>,
+        inbox: Arc<Inbox>,
+    ) -> Result<Self, Error> {
         let mut notices = Vec::new();
+        let basis = Arc::new(Basis::new(options, &mut notices)?);
+        let scratch = scratch.map(|entry| roots::check(&basis.options, entry, Rule::Scratch));
         let mut sources = Sources {
             planted: Planted::default(),
-            basis: Arc::new(Basis::new(options, &mut notices)?),
-            grants: Vec::new(),
+            basis,
+            grants: Vec::from_iter(scratch.transpose()?),
             disk: Disk::default(),
             tree: Tree::default(),
             gitlinks: Gitlinks::default(),
@@ -112,14 +118,7 @@ impl Tracker {
             return Ok(path);
         }
         self.sources.grants.push(root);
-        let rebuilt = match rule {
-            // Every cold start comes this way, a moment after the first policy was made.
-            Rule::Scratch if self.refreshes == 0 && !self.sources.disk.depends_on(&path) => {
-                self.rebuild_from_memory(Occasion::Command)
-            }
-            _ => self.rebuild(Occasion::Command),
-        };
-        rebuilt.inspect_err(|_| drop(self.sources.grants.pop()))?;
+        (self.rebuild(Occasion::Command)).inspect_err(|_| drop(self.sources.grants.pop()))?;
         Ok(path)
     }
 
@@ -147,11 +146,24 @@ impl Tracker {
             self.read_indexes();
         }
         let is_stale = self.look_for_changes(occasion);
-        self.sources.tree.search();
+        // A search that fails is tried again, and reported, by the rebuild.
+        let is_stale = self.sources.tree.search().is_err() || is_stale;
+        self.report_shrouded();
         let is_owed = self.sources.is_owed && occasion == Occasion::Command;
         match is_stale || is_owed || self.sources.tree.has_news {
             true => self.rebuild(occasion),
             false => Ok(()),
+        }
+    }
+
+    fn report_shrouded(&mut self) {
+        for folder in std::mem::take(&mut self.sources.tree.shrouded) {
+            self.notices.push(format!(
+                "{} now holds CACHEDIR.TAG or pyvenv.cfg, so from Pinfold's next start on, the \
+                 repositories and the like beneath it will not be protected. Unless you made that \
+                 file yourself, remove it",
+                self.policy.display(&folder)
+            ));
         }
     }
 
@@ -232,8 +244,8 @@ impl Tracker {
         let mut renewed = HashMap::new();
         self.hears_all = true;
         // Even a place that had one may be another folder by now.
-        for place in disk.places().collect::<HashSet<_>>() {
-            match events::subscribe(place, &self.inbox) {
+        for (place, interest) in disk.places() {
+            match events::subscribe(place, interest, &self.inbox) {
                 Ok(subscription) => drop(renewed.insert(place.to_owned(), subscription)),
                 // A folder that cannot be listed is someone else's, and is looked at before commands.
                 Err(error) if !is_a_limit(&error) && cfg!(target_os = "linux") => {}
@@ -262,11 +274,6 @@ impl Tracker {
 
     fn rebuild(&mut self, occasion: Occasion) -> Result<(), Error> {
         self.sources.disk = Disk::default();
-        self.rebuild_from_memory(occasion)
-    }
-
-    /// Whatever has changed since it was seen shows at the next catch-up.
-    fn rebuild_from_memory(&mut self, occasion: Occasion) -> Result<(), Error> {
         let earlier = (occasion == Occasion::Background).then_some(&*self.policy);
         let built = self.sources.build(earlier);
         self.sources.is_owed |= built.is_err();
@@ -310,7 +317,7 @@ impl Sources {
             workspace: self.basis.options.workspace.clone(),
             ignore_files: ignore_files.clone(),
         });
-        self.tree.search();
+        self.tree.search()?;
         if self.tree.is_cut_short && !ignore_files.is_empty() {
             let message = format!(
                 "over {MOST_FOLDERS} folders would have to be searched for what .pinfoldignore \

@@ -1,19 +1,29 @@
 //! Searches the writable roots for what no list of names can give: nested repositories, and the
 //! paths that patterns match. A folder is listed once, and again only when it has changed.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::io;
+use std::ops::Bound::{Excluded, Unbounded};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+use rustix::io::Errno;
 
 use super::events::{Subscription, subscribe};
 use super::inbox::{Event, Inbox};
 use super::listing::{Listing, Scope, is_telling};
-use crate::disk::Stamp;
+use super::spread;
+use crate::disk::{Interest, Stamp};
 use crate::paths::Find;
+use crate::{Error, ErrorKind};
 
 pub(super) const MOST_FOLDERS: usize = 200_000;
+
+/// Bounds the listings that are held at once.
+const MOST_IN_A_BATCH: usize = 4096;
 
 #[derive(Debug)]
 struct Folder {
@@ -21,18 +31,36 @@ struct Folder {
     subscription: Option<Subscription>,
     /// False where only patterns are looked for.
     in_project: bool,
+    is_generated: bool,
     is_pending: bool,
     children: BTreeSet<OsString>,
+}
+
+/// A folder to list.
+#[derive(Debug)]
+struct Errand {
+    path: PathBuf,
+    in_project: bool,
+}
+
+/// What an errand came back with.
+struct Sighting<'a> {
+    errand: &'a Errand,
+    subscription: Option<io::Result<Subscription>>,
+    stamp: Stamp,
+    listing: io::Result<Listing>,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Tree {
     scope: Scope,
-    folders: BTreeMap<PathBuf, Folder>,
+    /// By path, as bytes: those compare several times faster.
+    folders: BTreeMap<OsString, Folder>,
     /// By folder.
     finds: BTreeMap<PathBuf, Vec<Find>>,
-    /// To list before the next policy, and whether each is in a project.
-    pending: Vec<(PathBuf, bool)>,
+    /// To list before the next policy.
+    pending: Vec<Errand>,
+    has_searched: bool,
     /// Set once events are wanted.
     inbox: Option<Arc<Inbox>>,
     /// The folders that were refused a subscription, or cannot be listed.
@@ -43,6 +71,8 @@ pub(super) struct Tree {
     pub(super) is_cut_short: bool,
     /// Why a subscription was refused, if the reason was a limit.
     pub(super) refusal: Option<io::Error>,
+    /// Folders with finds beneath them that have come to look generated.
+    pub(super) shrouded: Vec<PathBuf>,
 }
 
 impl Tree {
@@ -52,17 +82,12 @@ impl Tree {
 
     /// Keeps what is known, unless the patterns differ or a project is gone.
     pub(super) fn set_scope(&mut self, scope: Scope) {
-        let files = |scope: &Scope| {
-            scope
-                .ignore_files
-                .iter()
-                .map(Arc::as_ptr)
-                .collect::<Vec<_>>()
-        };
+        let files = |scope: &Scope| Vec::from_iter(scope.ignore_files.iter().map(Arc::as_ptr));
         let is_kept = |folder| scope.projects.contains(folder);
         if files(&scope) != files(&self.scope) || !self.scope.projects.iter().all(is_kept) {
             *self = Self {
                 inbox: self.inbox.take(),
+                shrouded: std::mem::take(&mut self.shrouded),
                 has_news: true,
                 ..Self::default()
             };
@@ -91,17 +116,18 @@ impl Tree {
     /// Asks for events from now on.
     pub(super) fn subscribe(&mut self, inbox: &Arc<Inbox>) {
         self.inbox = Some(inbox.clone());
-        for path in Vec::from_iter(self.folders.keys().cloned()) {
-            let subscription = self.watch(&path);
-            if let Some(folder) = self.folders.get_mut(&path) {
+        for path in Vec::from_iter(self.folders.keys().map(PathBuf::from)) {
+            let subscription = self.admit(&path, subscribe(&path, Interest::All, inbox));
+            if let Some(folder) = self.folders.get_mut(path.as_os_str()) {
                 folder.subscription = subscription;
             }
         }
         self.look_again(true);
     }
 
-    fn watch(&mut self, path: &Path) -> Option<Subscription> {
-        match subscribe(path, self.inbox.as_ref()?) {
+    /// Keeps count of the folders whose subscription was refused.
+    fn admit(&mut self, path: &Path, answer: io::Result<Subscription>) -> Option<Subscription> {
+        match answer {
             Ok(subscription) => {
                 self.unwatched.remove(path);
                 return Some(subscription);
@@ -129,98 +155,96 @@ impl Tree {
 
     /// Finds the folders that changed without an event: all of them, or those without a subscription.
     pub(super) fn look_again(&mut self, everywhere: bool) {
-        let is_stale = |(path, folder): &(&PathBuf, &Folder)| folder.stamp.is_stale(path);
-        let stale: Vec<PathBuf> = if everywhere || self.inbox.is_none() {
-            self.folders
-                .iter()
-                .filter(is_stale)
-                .map(|(path, _)| path.clone())
-                .collect()
+        let suspects: Vec<_> = if everywhere || self.inbox.is_none() {
+            self.folders.iter().collect()
         } else {
-            let unwatched = self
-                .unwatched
-                .iter()
-                .filter_map(|path| self.folders.get_key_value(path));
+            let unwatched = self.unwatched.iter();
             unwatched
-                .filter(is_stale)
-                .map(|(path, _)| path.clone())
+                .filter_map(|path| self.folders.get_key_value(path.as_os_str()))
                 .collect()
         };
+        let stale = spread::filter_map(&suspects, |(path, folder)| {
+            (folder.stamp.is_stale(path.as_ref())).then(|| PathBuf::from(path))
+        });
         for path in stale {
             self.revisit(&path);
         }
     }
 
     fn revisit(&mut self, path: &Path) {
-        if let Some(folder) = self.folders.get_mut(path)
+        if let Some(folder) = self.folders.get_mut(path.as_os_str())
             && !std::mem::replace(&mut folder.is_pending, true)
         {
-            self.pending.push((path.to_owned(), folder.in_project));
-        }
-    }
-
-    /// Lists every folder that is new or has changed.
-    pub(super) fn search(&mut self) {
-        while let Some((path, in_project)) = self.pending.pop() {
-            self.list(path, in_project);
+            self.pending.push(Errand {
+                path: path.to_owned(),
+                in_project: folder.in_project,
+            });
         }
     }
 
     fn enqueue(&mut self, path: PathBuf, in_project: bool) {
         let is_wanted =
-            (in_project || self.is_reached(&path)) && !self.scope.scratch.contains(&path);
-        if is_wanted && !self.folders.contains_key(&path) {
-            self.pending.push((path, in_project));
+            (in_project || self.scope.reaches_into(&path)) && !self.scope.scratch.contains(&path);
+        if is_wanted && !self.folders.contains_key(path.as_os_str()) {
+            self.pending.push(Errand { path, in_project });
         }
     }
 
-    fn is_reached(&self, folder: &Path) -> bool {
-        self.scope
-            .ignore_files
-            .iter()
-            .any(|file| file.reaches_into(folder))
+    /// Lists every folder that is new or has changed. After an error, the rest stay pending.
+    pub(super) fn search(&mut self) -> Result<(), Error> {
+        while !self.pending.is_empty() {
+            let rest = self.pending.len().saturating_sub(MOST_IN_A_BATCH);
+            let batch = self.pending.split_off(rest);
+            let mut sightings = spread::filter_map(&batch, |errand| Some(self.sight(errand)));
+            if let Some(error) = sightings.iter().find_map(Sighting::shortage) {
+                self.pending.extend(batch);
+                return Err(error);
+            }
+            // Children first, so that a parent that has lost one has the last word.
+            sightings.sort_unstable_by_key(|seen| Reverse(seen.errand.path.as_os_str().len()));
+            sightings.into_iter().for_each(|seen| self.record(seen));
+        }
+        self.has_searched = true;
+        Ok(())
     }
 
-    fn list(&mut self, path: PathBuf, in_project: bool) {
-        if self.folders.len() >= MOST_FOLDERS && !self.folders.contains_key(&path) {
+    fn sight<'a>(&self, errand: &'a Errand) -> Sighting<'a> {
+        let Errand { path, in_project } = errand;
+        // In this order, no change can fall between the three.
+        Sighting {
+            errand,
+            subscription: (self.inbox.as_ref()).map(|inbox| subscribe(path, Interest::All, inbox)),
+            stamp: Stamp::of(path),
+            listing: Listing::of(path, &self.scope, *in_project),
+        }
+    }
+
+    fn record(&mut self, seen: Sighting<'_>) {
+        let &Errand {
+            ref path,
+            in_project,
+        } = seen.errand;
+        if self.folders.len() >= MOST_FOLDERS && !self.folders.contains_key(path.as_os_str()) {
             self.is_cut_short = true;
             return;
         }
-        // In this order, no change can fall between the three.
-        let subscription = self.watch(&path);
-        let stamp = Stamp::of(&path);
-        let listing = match Listing::of(&path, &self.scope, in_project) {
+        let subscription = seen.subscription.and_then(|it| self.admit(path, it));
+        let listing = match seen.listing {
             Ok(listing) => listing,
-            Err(error) if is_gone(&error) => {
-                self.forget(&path);
-                return;
-            }
-            // A `chmod` may open it at any time, so what was known of it still holds.
-            Err(_) => {
-                let mut finds = self.finds.get(&path).cloned().unwrap_or_default();
-                finds.retain(|find| *find != Find::Listed(path.clone()));
-                finds.extend(self.is_reached(&path).then(|| Find::Listed(path.clone())));
-                let children = self
-                    .folders
-                    .get(&path)
-                    .map(|folder| folder.children.clone());
-                self.unwatched.insert(path.clone());
-                Listing {
-                    finds,
-                    children: children.unwrap_or_default(),
-                    ..Listing::default()
-                }
-            }
+            Err(error) if is_gone(&error) => return self.forget(path),
+            Err(_) => self.presume(seen.errand),
         };
-        let old = self.folders.remove(&path);
-        let is_replaced = old
-            .as_ref()
-            .is_some_and(|old| !old.stamp.is_same_file(&stamp));
+        let is_generated = listing.is_generated && !self.scope.projects.contains(path);
+        let old = self.folders.remove(path.as_os_str());
+        if is_generated && old.as_ref().is_some_and(|old| !old.is_generated) {
+            self.shrouded
+                .extend(self.has_finds_beneath(path).then(|| path.clone()));
+        }
+        let is_replaced = (old.as_ref()).is_some_and(|old| !old.stamp.is_same_file(&seen.stamp));
         let known = old.map(|old| old.children).unwrap_or_default();
         for name in known.difference(&listing.children) {
             self.forget(&path.join(name));
         }
-        let is_generated = listing.is_generated && !self.scope.projects.contains(&path);
         for name in &listing.children {
             let child = path.join(name);
             if !known.contains(name) {
@@ -229,18 +253,43 @@ impl Tree {
                 self.revisit(&child);
             }
         }
-        self.set_finds(&path, listing.finds);
+        self.set_finds(path, listing.finds);
+        let folder = Folder {
+            stamp: seen.stamp,
+            subscription,
+            in_project,
+            is_generated,
+            is_pending: false,
+            children: listing.children,
+        };
+        self.folders.insert(path.into(), folder);
+    }
 
-        self.folders.insert(
-            path,
-            Folder {
-                stamp,
-                subscription,
-                in_project,
-                is_pending: false,
-                children: listing.children,
-            },
-        );
+    /// What a folder that cannot be listed is taken to hold. A `chmod` may open it at any time, so
+    /// what was known of it still holds, and where nothing was, it may hold anything.
+    fn presume(&mut self, Errand { path, in_project }: &Errand) -> Listing {
+        let mut finds = self.finds.get(path).cloned().unwrap_or_default();
+        let listed = Find::Listed(path.clone());
+        finds.retain(|find| *find != listed);
+        let is_own = |found: std::fs::Metadata| found.uid() == rustix::process::geteuid().as_raw();
+        if *in_project && !self.has_searched && path.symlink_metadata().is_ok_and(is_own) {
+            finds.push(Find::Unlistable(path.clone()));
+        }
+        finds.extend(self.scope.reaches_into(path).then_some(listed));
+        self.unwatched.insert(path.clone());
+        let known = self.folders.get(path.as_os_str());
+        Listing {
+            finds,
+            children: known.map(|it| it.children.clone()).unwrap_or_default(),
+            is_generated: known.is_some_and(|it| it.is_generated),
+        }
+    }
+
+    /// Whether something beneath `top` is protected only for as long as it is searched for.
+    fn has_finds_beneath(&self, top: &Path) -> bool {
+        let after = self.finds.range::<Path, _>((Excluded(top), Unbounded));
+        let beneath = after.take_while(|(folder, _)| folder.starts_with(top));
+        (beneath.flat_map(|(_, finds)| finds)).any(|find| !matches!(find, Find::Listed(_)))
     }
 
     fn set_finds(&mut self, folder: &Path, finds: Vec<Find>) {
@@ -252,21 +301,35 @@ impl Tree {
     }
 
     fn forget(&mut self, top: &Path) {
-        let from_top = self.folders.range(top.to_owned()..).map(|(path, _)| path);
-        let gone: Vec<PathBuf> = from_top
-            .take_while(|path| path.starts_with(top))
-            .cloned()
-            .collect();
-        for path in gone.iter().map(PathBuf::as_path).chain([top]) {
-            self.folders.remove(path);
-            self.unwatched.remove(path);
-            self.set_finds(path, Vec::new());
+        let inside = top.join("").into_os_string();
+        let from_top = self
+            .folders
+            .range(inside..)
+            .map(|(path, _)| Path::new(path));
+        let beneath = from_top.take_while(|path| path.starts_with(top));
+        for path in Vec::from_iter(beneath.chain([top]).map(Path::to_owned)) {
+            self.folders.remove(path.as_os_str());
+            self.unwatched.remove(&path);
+            self.set_finds(&path, Vec::new());
         }
         // If it comes back before its parent is listed again, it must count as new.
-        let parent = top.parent().and_then(|parent| self.folders.get_mut(parent));
+        let parent = (top.parent()).and_then(|parent| self.folders.get_mut(parent.as_os_str()));
         if let (Some(parent), Some(name)) = (parent, top.file_name()) {
             parent.children.remove(name);
         }
+    }
+}
+
+impl Sighting<'_> {
+    /// An error that says nothing of the folder, which must not pass for an empty one.
+    fn shortage(&self) -> Option<Error> {
+        let cause = self.listing.as_ref().err()?;
+        let errno = Errno::from_io_error(cause)?;
+        matches!(errno, Errno::MFILE | Errno::NFILE | Errno::NOMEM).then(|| {
+            let folder = &self.errand.path;
+            let message = format!("cannot search {folder:?} for what to protect: {cause}");
+            Error::new(ErrorKind::BadRules, message)
+        })
     }
 }
 

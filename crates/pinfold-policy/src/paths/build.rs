@@ -20,6 +20,8 @@ const MOST_MASKS: usize = 5000;
 pub(crate) enum Find {
     /// A path that `.pinfoldignore` lists, or a folder that may hold one and cannot be listed.
     Listed(PathBuf),
+    /// A folder of the user's that could never be listed, and so may hold a repository.
+    Unlistable(PathBuf),
     /// One of [`names::RUN_BY_HOST`], which may yet turn out to be absent.
     RunByHost(PathBuf),
     /// A folder that holds `.git`.
@@ -207,6 +209,7 @@ impl Builder<'_> {
                 Find::RunByHost(path) if self.disk.resolve(path).may_exist() => {
                     self.run_by_host(path)
                 }
+                Find::Unlistable(path) => self.built_in(path, Access::ReadOnly, Rule::RunByHost),
                 Find::Listed(path) => {
                     let mut files = self.policy.ignore_files.iter();
                     let line = files.find_map(|file| file.lists(path, path.is_dir()).cloned());

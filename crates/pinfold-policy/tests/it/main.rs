@@ -9,6 +9,7 @@ mod live;
 mod protected;
 mod repositories;
 mod roots;
+mod searching;
 mod secrets;
 mod toolchains;
 
