@@ -6,27 +6,41 @@ use std::str::FromStr;
 
 use crate::{Error, ErrorKind, Secrets, Variables};
 
-/// A name with one of these among its words holds a secret.
-#[rustfmt::skip]
+/// A name with one of these among its words, or its plural, holds a secret.
 const SECRET_WORDS: &[&str] = &[
-    "APIKEY", "CREDENTIAL", "CREDENTIALS", "CREDS", "PASSPHRASE", "PASSWD", "PASSWORD", "PASSWORDS",
-    "SECRET", "SECRETS", "TOKEN",
+    "CREDENTIAL",
+    "CREDS",
+    "PASSPHRASE",
+    "PASSWD",
+    "SECRET",
+    "TOKEN",
 ];
 
-/// A name of several words that ends in one of these holds a secret.
+/// Beside one of these words, `TOKENS` are a model's, and are only counted.
+#[rustfmt::skip]
+const COUNTING_WORDS: &[&str] = &[
+    "BUDGET", "COMPLETION", "CONTEXT", "COUNT", "LIMIT", "MAX", "MIN", "NUM", "OUTPUT", "PER",
+    "PROMPT", "THINKING", "TOTAL",
+];
+
+/// A name of several words that ends in one of these, or its plural, holds a secret.
 #[rustfmt::skip]
 const SECRET_LAST_WORDS: &[&str] = &[
-    "AUTH", "AUTHORIZATION", "BEARER", "COOKIE", "DSN", "JWT", "KEY", "KEYS", "PASS", "PAT", "PW",
-    "PWD", "WEBHOOK",
+    "AUTH", "AUTHORIZATION", "BEARER", "COOKIE", "DSN", "JWT", "KEY", "PASS", "PAT", "PW", "PWD",
+    "WEBHOOK",
 ];
 
 /// Found in a name once its separators are gone: `PGPASSWORD`, `npm_config__authToken`.
 #[rustfmt::skip]
 const SECRET_RUNS: &[&str] = &[
-    "ACCESSKEY", "ACCESSTOKEN", "APIKEY", "APITOKEN", "AUTHCONFIG", "AUTHTOKEN", "CLIENTSECRET",
-    "CONNECTIONSTRING", "ENCRYPTIONKEY", "PASSWORD", "PRIVATEKEY", "SECRETKEY", "SIGNINGKEY",
-    "WEBHOOKURL",
+    "ACCESSKEY", "ACCESSSIGNATURE", "ACCESSTOKEN", "ACCOUNTKEY", "APIKEY", "APITOKEN", "AUTHCONFIG",
+    "AUTHTOKEN", "CLIENTSECRET", "CONNECTIONSTRING", "ENCRYPTIONKEY", "PASSWORD", "PRIVATEKEY",
+    "SECRETKEY", "SIGNINGKEY", "WEBHOOKURL",
 ];
+
+/// No secret, whatever it is assigned to inside a value: `RUST_LOG=app_auth=debug`.
+#[rustfmt::skip]
+const SWITCHES: &[&str] = &["debug", "error", "false", "info", "off", "trace", "true", "warn"];
 
 /// Secrets that the rules above would miss. A final `*` stands for any ending.
 #[rustfmt::skip]
@@ -143,7 +157,9 @@ impl EnvFilter {
             let (name, value) = (raw_name.to_string_lossy(), raw_value.to_string_lossy());
             let found: Vec<&str> = match is_secret_name(&name) {
                 true => vec![&*value],
-                false => passwords_in_urls(&value).collect(),
+                false => passwords_in_urls(&value)
+                    .chain(assigned_secrets(&value))
+                    .collect(),
             };
             let asked_for = |rule: &EnvRule| rule.name == name && rule.value.is_none();
             let passes = self.rules.iter().any(asked_for)
@@ -186,14 +202,22 @@ pub(crate) fn is_secret_name(name: &str) -> bool {
     let words = name.split(|c: char| !c.is_ascii_alphanumeric());
     let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
     let joined = words.concat();
+    let is_count = words.iter().any(|word| COUNTING_WORDS.contains(word));
+    let is_among = |word: &str, list: &[&str]| {
+        let singular = word
+            .strip_suffix('S')
+            .filter(|&one| !(is_count && one == "TOKEN"));
+        list.contains(&word) || singular.is_some_and(|one| list.contains(&one))
+    };
     // `GIT_CONFIG_KEY_0` and `API_KEY_2` count from their last real word.
     let last = words.iter().rposition(|word| word.parse::<u32>().is_err());
-    words.iter().any(|word| SECRET_WORDS.contains(word))
-        || last.is_some_and(|last| last > 0 && SECRET_LAST_WORDS.contains(&words[last]))
+    words.iter().any(|word| is_among(word, SECRET_WORDS))
+        || last.is_some_and(|last| last > 0 && is_among(words[last], SECRET_LAST_WORDS))
             && !name.starts_with("GIT_CONFIG_KEY_")
         || SECRET_RUNS.iter().any(|run| joined.contains(run))
-        || joined.ends_with("TOKEN")
-        || joined.ends_with("SECRET")
+        || ["SECRET", "SECRETS", "TOKEN"]
+            .iter()
+            .any(|end| joined.ends_with(end))
         || listed(&name, SECRET_NAMES)
 }
 
@@ -228,12 +252,10 @@ fn matches(name: &str, pattern: &str) -> bool {
     }
 }
 
-/// The password of each URL in `text` that carries one, before its host or as a parameter.
+/// The password of each URL in `text` that carries one before its host.
 fn passwords_in_urls(text: &str) -> impl Iterator<Item = &str> {
-    text.split("://").skip(1).filter_map(|rest| {
-        let url = rest.split(char::is_whitespace).next()?;
-        before_host(url).or_else(|| in_parameters(url))
-    })
+    let urls = text.split("://").skip(1);
+    urls.filter_map(|rest| before_host(rest.split(char::is_whitespace).next()?))
 }
 
 fn before_host(url: &str) -> Option<&str> {
@@ -249,10 +271,37 @@ fn before_host(url: &str) -> Option<&str> {
     (!in_path && !password.is_empty()).then_some(password)
 }
 
-fn in_parameters(url: &str) -> Option<&str> {
-    let parameters = url.split(['?', '&', ';']).skip(1);
-    parameters
-        .filter_map(|parameter| parameter.split_once('='))
-        .find(|(name, value)| is_secret_name(name) && !value.is_empty())
-        .map(|(_, value)| value)
+/// What `text` assigns to names that look secret: in a connection string, a URL's parameters or a
+/// list of options.
+fn assigned_secrets(text: &str) -> impl Iterator<Item = &str> {
+    text.match_indices('=').filter_map(|(at, _)| {
+        let before = text[..at].trim_end();
+        let name = before
+            .rsplit([' ', '\t', '\n', '&', ',', ':', ';', '=', '?'])
+            .next()?;
+        // `LS_COLORS` gives a colour to `*passwd`.
+        let is_secret =
+            name.eq_ignore_ascii_case("pwd") || is_secret_name(name) && !name.starts_with('*');
+        let separator = before.strip_suffix(name)?.chars().next_back();
+        let value = is_secret.then(|| first_value(text[at..].strip_prefix('=')?, separator))??;
+        let is_switch = SWITCHES.contains(&value.split(',').next()?);
+        (!value.is_empty() && !is_switch).then_some(value)
+    })
+}
+
+/// The value with which `text` starts, in a list where `separator` came before its name.
+fn first_value(text: &str, separator: Option<char>) -> Option<&str> {
+    let text = text.trim_start();
+    for (open, close) in [('"', '"'), ('\'', '\''), ('{', '}')] {
+        if let Some(quoted) = text.strip_prefix(open) {
+            return quoted.split(close).next();
+        }
+    }
+    let ends: &[char] = match separator {
+        Some(';') => &[';'],
+        Some(',') => &[','],
+        Some('?' | '&') => &['&', ';', ' ', '\n'],
+        _ => &[';', ' ', '\n'],
+    };
+    text.split(ends).next()
 }

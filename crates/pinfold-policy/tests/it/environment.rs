@@ -1,6 +1,6 @@
 //! The environment filter.
 
-use pinfold_policy::{EnvFilter, EnvRule, Environment};
+use pinfold_policy::{EnvFilter, EnvRule, Environment, Variables};
 
 const VALUE: &str = "v4lue-0f-a-secret";
 
@@ -40,6 +40,18 @@ fn names_that_look_secret_are_withheld() {
         "GIT_CONFIG_VALUE_0",
         "GIT_CONFIG_PARAMETERS",
         "TOKEN",
+        "GITLAB_TOKENS",
+        "TOKENS",
+        "DEPLOY_TOKENS_JSON",
+        "GPG_PASSPHRASES",
+        "DEPLOY_KEYS",
+        "GITHUB_PATS",
+        "MAX_SECRETS_JSON",
+        "MAX_TOKEN_FOR_CI",
+        "NPMTOKEN",
+        "JWTSECRET",
+        "APPSECRETS",
+        "OP_SESSION_me",
     ] {
         assert!(!passes(name, VALUE), "{name}");
     }
@@ -50,6 +62,10 @@ fn ordinary_names_pass() {
     for name in [
         "TOKENIZERS_PARALLELISM",
         "MAX_TOKENS",
+        "MODEL_MAX_OUTPUT_TOKENS",
+        "TOKENS_PER_MINUTE",
+        "KEYS",
+        "LLVM_PASSES",
         "PWD",
         "OLDPWD",
         "PATH",
@@ -85,6 +101,9 @@ fn a_url_is_withheld_only_when_it_carries_a_password() {
         "https://a.test/x:y@z",
         "http://[::1]:80/@x",
         "https://a.test,https://me@b.test",
+        "https://a.test/a/path/that/is/as/long/as/a/token/@x",
+        "https://me:@a.test",
+        "https://a.test/x?password=&user=me",
     ] {
         assert!(passes("URL", url), "{url}");
     }
@@ -147,4 +166,86 @@ fn every_password_in_a_list_of_urls_is_masked() {
     let result = filtered(&EnvFilter::default(), &[("URLS", urls)]);
     let masked = result.secrets.mask("f1rst-pw sec0nd-pw");
     assert_eq!(masked, "[masked:URLS] [masked:URLS]");
+}
+
+#[test]
+fn a_password_assigned_inside_a_value_is_withheld_and_masked() {
+    for (value, password) in [
+        ("Server=db;User Id=a;Password=s3cret-pw", "s3cret-pw"),
+        ("Server=db;Password=s3 cr,et&pw;User Id=a", "s3 cr,et&pw"),
+        ("Password=s3cret-pw;Server=db", "s3cret-pw"),
+        ("Server = db; Password = s3cret-pw; A = b", "s3cret-pw"),
+        ("Server=db;Password=\"s3cret;pw\";A=b", "s3cret;pw"),
+        ("Driver={x};Uid=a;Pwd={s3cret;pw};A=b", "s3cret;pw"),
+        (
+            "AccountName=a;AccountKey=czNjcmV0cHc==;A=b",
+            "czNjcmV0cHc==",
+        ),
+        ("host=db password='s3cret pw' user=a", "s3cret pw"),
+        ("db:6379,password=s3cret;pw,ssl=true", "s3cret;pw"),
+        ("-Xmx1g -Ddb.password=s3cret-pw -ea", "s3cret-pw"),
+        ("https://a.test/?api_key=s3cret-pw&a=b", "s3cret-pw"),
+        (
+            "https://a.test/?token=a&user[password]=s3cret-pw&a=b",
+            "s3cret-pw",
+        ),
+    ] {
+        let result = filtered(&EnvFilter::default(), &[("DB", value)]);
+        assert_eq!(result.withheld, ["DB"], "{value}");
+        assert_eq!(
+            result.secrets.mask(value),
+            value.replace(password, "[masked:DB]")
+        );
+    }
+    assert!(!passes("DB", "Server=db;User Id=a;Password=b"));
+}
+
+#[test]
+fn a_value_that_assigns_no_secret_passes() {
+    for value in [
+        "Server=db;User Id=a;Password=;Integrated Security=true",
+        "app_auth=debug,token=trace",
+        "di=01;34:*.key=01;35:*passwd=0;38",
+        "-Xmx1g -Dfile.encoding=UTF-8 --max-tokens=4096",
+        "=",
+    ] {
+        assert!(passes("OPTIONS", value), "{value}");
+    }
+}
+
+#[test]
+fn the_names_of_gits_settings_are_withheld_but_not_masked() {
+    let result = filtered(
+        &EnvFilter::default(),
+        &[("GIT_CONFIG_KEY_0", "core.editor")],
+    );
+    assert_eq!(result.withheld, ["GIT_CONFIG_KEY_0"]);
+    assert!(result.secrets.is_empty());
+}
+
+#[test]
+fn a_rule_gives_back_its_name_and_value() {
+    let rule: EnvRule = "A=b=c".parse().unwrap();
+    assert_eq!((rule.name(), rule.value()), ("A", Some("b=c".as_ref())));
+}
+
+#[test]
+fn debug_output_has_names_and_no_values() {
+    let filter = EnvFilter {
+        rules: vec![format!("SET={VALUE}").parse().unwrap()],
+        allow_list: None,
+    };
+    let result = filtered(&filter, &[("A_TOKEN", VALUE)]);
+    let mut stream = result.secrets.stream();
+    stream.push(&VALUE.as_bytes()[..9], &mut Vec::new());
+    assert_eq!(format!("{:?}", filter.rules), r#"[EnvRule("SET")]"#);
+    assert_eq!(format!("{:?}", result.variables), r#"{"SET"}"#);
+    assert_eq!(format!("{:?}", result.secrets), r#"{"A_TOKEN"}"#);
+    assert_eq!(format!("{stream:?}"), "MaskStream { .. }");
+}
+
+#[test]
+fn the_process_is_the_default_source_of_variables() {
+    let path = std::env::var_os("PATH").unwrap();
+    assert_eq!(Variables::from_process().get("PATH"), Some(&*path));
 }
