@@ -82,39 +82,3 @@ fn varint(rest: &mut &[u8]) -> Option<usize> {
         value = value.checked_add(1)?.checked_mul(0x80)?;
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use pinfold_testkit::{World, git};
-
-    use super::*;
-
-    #[test]
-    fn every_version_and_hash_is_read_and_no_cut_of_it_panics() {
-        let long = format!("dir/{}", "x".repeat(200));
-        let names = ["a", "dir/four", &long, "z"];
-        for (format, hash_length) in [("sha1", 20), ("sha256", 32)] {
-            let world = World::new();
-            git(&world.workspace, &["init", "--object-format", format]);
-            for name in names {
-                world.write(name, name);
-            }
-            git(&world.workspace, &["add", "."]);
-            git(&world.workspace, &["update-index", "--skip-worktree", "a"]);
-            for version in ["3", "4"] {
-                git(
-                    &world.workspace,
-                    &["update-index", "--index-version", version],
-                );
-                let index = std::fs::read(world.workspace.join(".git/index")).unwrap();
-                let mut found = Vec::new();
-                let note = |path: &Path, cached: Cached| {
-                    found.push((path.to_owned(), cached.size as usize))
-                };
-                assert_eq!(read(&index, hash_length, note), Some(()));
-                assert_eq!(found, names.map(|name| (name.into(), name.len())));
-                assert!((0..300).all(|cut| read(&index[..cut], hash_length, |_, _| {}).is_none()));
-            }
-        }
-    }
-}

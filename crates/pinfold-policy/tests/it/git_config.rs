@@ -1,6 +1,6 @@
 //! Git's config format, held against git itself.
 
-use pinfold_policy::git::{Config, Key, Setting, is_harmless, runs_a_program};
+use pinfold_policy::git::{Config, Key, Setting, write_setting};
 use pinfold_testkit::World;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -112,53 +112,95 @@ fn an_edit_keeps_comments_and_drops_the_section_that_it_empties() {
     );
 }
 
+fn key(section: &str, subsection: Option<&str>, name: &str) -> Key {
+    Key {
+        section: section.into(),
+        subsection: subsection.map(Into::into),
+        name: name.into(),
+    }
+}
+
 #[test]
-fn keys_are_sorted_into_harmless_dangerous_and_unknown() {
-    let verdict = |line: &str| {
-        let config = Config::parse(line.into());
-        let Setting { key, value, .. } = &config.settings()[0];
-        (is_harmless(key, value), runs_a_program(key, value))
-    };
-    for line in [
-        "[branch \"a/b\"] merge = refs/heads/a/b",
-        "[branch \"a\"] remote = .",
-        "[remote \"o\"] url = git@code.test:a/b.git",
-        "[remote \"o\"] url = https://[::1]/a",
-        "[remote \"o\"] url = ../a.git",
-        "[submodule \"a\"] update = rebase",
-        "[user] name = A B",
+fn each_corner_of_the_syntax_is_read_as_git_reads_it() {
+    for text in [
+        "[a]\r\n\tb = 1\r\n\tc\r\n",
+        "[a]\nb\t= 1\nc = x\\\r\ny",
+        "[a]\nb = \\t\\b\\n\\\"\\\\",
+        "[a]\nb =  one  two  \nc = \" one \" ; two",
+        "[a]\nb = \"# ;\" # c",
+        "[a]\nb = one\0two",
+        "[a]\nb = \\q",
+        "[a]\nb = \"open",
+        "[a]\nb c",
+        "[a]\n1 = b",
+        "[a]\n-b = 1",
+        "; one\n# two\n[a-1.B]b-2=1",
+        "[a  \"\\b\\\\\"]c",
+        "[a \"b\\\n\"]c",
+        "[a \"b\n\"]c",
+        "[a \"b\" ]c",
+        "[a b\"]c",
+        "[a",
+        "[]b",
     ] {
-        assert_eq!(verdict(line), (true, false), "{line}");
+        let config = Config::parse(text.into());
+        let ours = config.is_valid().then(|| listed(&config));
+        assert_eq!(ours, listed_by_git(text.as_bytes()), "{text:?}");
     }
-    for line in [
-        "[core] fsmonitor = x",
-        "[Core] HooksPath = x",
-        "[include] path = x",
-        "[alias] a = !x",
-        "[alias] a = -c core.pager=x log",
-        "[filter \"a\"] clean = x",
-        "[credential] helper = x",
-        "[remote \"o\"] url = ext::x",
-        "[remote \"o\"] url = helper://x",
-        "[remote \"o\"] url = -x",
-        "[remote \"o\"] url = ssh://-oProxyCommand=x/a",
-        "[branch \"a\"] remote = ext::x",
-        "[remote \"o\"] uploadpack = x",
-        "[submodule \"a\"] update = !x",
-        "[pager] log = x",
+}
+
+#[test]
+fn a_header_that_git_would_cut_at_a_nul_is_invalid() {
+    assert!(!Config::parse("[core \"pager\0\"] x = y".into()).is_valid());
+}
+
+#[test]
+fn an_edit_leaves_every_other_byte_as_it_was() {
+    for (before, values, after) in [
+        ("", &["1"][..], Some("[a]\n\tx = 1\n")),
+        ("[b]\ny\n", &["1"], Some("[b]\ny\n[a]\n\tx = 1\n")),
+        ("[b]\ny", &["1"], Some("[b]\ny\n[a]\n\tx = 1\n")),
+        ("[b]\ny=\\\n", &["1"], Some("[b]\ny=\\\n\n[a]\n\tx = 1\n")),
+        ("[b]\ny", &[], Some("[b]\ny")),
+        (
+            "[a]\ny\n[b]\nz\n",
+            &["1", "#"],
+            Some("[a]\ny\n\tx = 1\n\tx = \"#\"\n[b]\nz\n"),
+        ),
+        (
+            "[a]\ny\n[a \"b\"]\nz\n",
+            &["1"],
+            Some("[a]\ny\n\tx = 1\n[a \"b\"]\nz\n"),
+        ),
+        ("[a]\nx\ny\nx\n", &["1"], Some("[a]\ny\n\tx = 1\n")),
+        ("[a]\r\nx\r\ny\r\n", &[], Some("[a]\r\ny\r\n")),
+        ("[a] x\ny\n", &[], Some("[a]\ny\n")),
+        ("[a]\nx\n[b]\ny\n", &[], Some("[b]\ny\n")),
+        ("[a]\nx\n[", &[], None),
+        ("[a]\nx\n", &["cut\0short"], None),
     ] {
-        assert_eq!(verdict(line), (false, true), "{line}");
+        let values: Vec<_> = values.iter().map(|&value| Some(value.into())).collect();
+        let edited = Config::parse(before.into()).with(&key("a", None, "x"), &values);
+        let text = edited
+            .as_ref()
+            .map(|config| str::from_utf8(config.text()).unwrap());
+        assert_eq!(text, after, "{before:?}");
     }
-    for line in [
-        "[core] worktree = /",
-        "[core] bare = true",
-        "[alias] a = status",
-        "[new] key = 1",
-        "[branch \"a\"] mergeOptions = -s x",
-        "[url \"https://a.test\"] insteadOf = b",
-        "[remote \"--upload-pack=x\"] fetch = a",
-        "[remotes] url = a",
-    ] {
-        assert_eq!(verdict(line), (false, false), "{line}");
-    }
+}
+
+#[test]
+fn a_written_setting_cannot_break_out_of_its_line() {
+    let mut text = Vec::new();
+    write_setting(
+        &mut text,
+        &key("a", Some("\"]\n[b"), "x"),
+        &Some("1\n[c]\\".into()),
+    );
+    write_setting(&mut text, &key("d", None, "y"), &None);
+    assert_eq!(listed_by_git(&text).unwrap(), "a.\"]?[b.x\n1\n[c]\\\0d.y\0");
+}
+
+#[test]
+fn a_key_is_shown_without_control_characters() {
+    assert_eq!(key("a", Some("\x1b[2J"), "x").to_string(), "a.\\u{1b}[2J.x");
 }

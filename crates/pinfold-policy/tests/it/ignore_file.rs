@@ -52,6 +52,9 @@ fn a_decision_names_the_line() {
 fn nothing_runs_while_it_cannot_be_read_or_parsed() {
     for (content, cause) in [
         (&b"ok\n[open\n"[..], ".pinfoldignore:2 is not a pattern"),
+        (b"k[[:punct:]]", "spell that character class out"),
+        (b"key\x00", "neither UTF-8 nor UTF-16"),
+        (b"\xff\xfek\x00e", "neither UTF-8 nor UTF-16"),
         (b"caf\xe9\n", "neither UTF-8 nor UTF-16"),
         (b"\x00\x00\x01\x02", "neither UTF-8 nor UTF-16"),
         (&[b'a'; 300_000], "bytes long"),
@@ -202,4 +205,77 @@ fn a_path_that_is_spelled_out_is_hidden_through_a_symlinked_folder() {
     assert_eq!(policy.judge("config/key").access, Hidden);
     assert!(is_masked(&policy, "real/key") && is_masked(&policy, "vault/key"));
     assert_eq!(policy.judge("config/open").access, ReadWrite);
+}
+
+#[test]
+fn each_spelling_hides_what_its_writer_meant() {
+    for (patterns, path, access) in [
+        ("./key", "key", Hidden),
+        ("./key", "a/key", ReadWrite),
+        (".key", "key", ReadWrite),
+        ("#key", "#key", ReadWrite),
+        ("#[\nkey", "key", Hidden),
+        ("key\n  #[a]", "key", Hidden),
+        ("key\n  !key", "key", Hidden),
+        ("key\n!key", "key", ReadWrite),
+        ("a/\n!a/key", "a/key", Hidden),
+        ("key/", "key", ReadWrite),
+        ("{a,b}", "a", ReadWrite),
+        (r"\{a\}", "{a}", Hidden),
+        (r"\\{a,b}", r"\{a,b}", Hidden),
+        ("k[[:digit:]]", "k1", Hidden),
+        ("k[:_]", "k:", Hidden),
+        ("k[_:]", "k:", Hidden),
+    ] {
+        let world = World::new();
+        world.write(path, "");
+        world.write(".pinfoldignore", patterns);
+        let policy = policy(&world, |_| {});
+        assert_eq!(
+            policy.judge(path).access,
+            access,
+            "{path} under {patterns:?}"
+        );
+        assert_eq!(
+            is_masked(&policy, path),
+            access == Hidden,
+            "{path} under {patterns:?}"
+        );
+    }
+}
+
+#[test]
+fn a_pattern_for_folders_hides_the_folder_itself_and_names_the_outermost() {
+    let world = World::new();
+    world.write("keys/keys/a", "");
+    world.write(".pinfoldignore", "keys/");
+    let policy = policy(&world, |_| {});
+    assert_eq!(policy.judge("keys").access, Hidden);
+    assert_eq!(
+        policy.judge("new/keys/keys/a").origin,
+        world.workspace.join("new/keys")
+    );
+    assert_eq!(policy.judge("new/keys").access, ReadWrite);
+    assert_eq!(
+        policy.access(&world.workspace.join("new/keys"), true),
+        Hidden
+    );
+}
+
+#[test]
+fn a_long_list_is_read_to_its_end() {
+    let world = World::new();
+    world.write(".pinfoldignore", format!("#{}\nkey", "-".repeat(250_000)));
+    assert_eq!(policy(&world, |_| {}).judge("key").access, Hidden);
+}
+
+#[test]
+fn the_patterns_are_given_out_without_comments_and_named_classes() {
+    let world = World::new();
+    world.write(".pinfoldignore", "# keys\n\nk[[:digit:]]\n!k1\n");
+    let policy = policy(&world, |_| {});
+    assert_eq!(
+        Vec::from_iter(policy.ignore_patterns()),
+        [["k[0-9]", "!k1"]]
+    );
 }

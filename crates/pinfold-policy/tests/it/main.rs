@@ -2,10 +2,14 @@
 
 #![cfg(test)]
 
+mod decisions;
 mod environment;
 mod git_config;
+mod git_index;
+mod git_keys;
 mod ignore_file;
 mod live;
+mod places;
 mod protected;
 mod repositories;
 mod roots;

@@ -192,3 +192,184 @@ fn a_folder_closed_by_chmod_keeps_what_it_holds_protected() {
         assert!(!is_masked(&paths.current(), "a/other"));
     });
 }
+
+#[test]
+fn a_rule_by_name_points_at_the_protected_name() {
+    let world = World::new();
+    let policy = policy(&world, |_| {});
+    for (origin, beneath, rule) in [
+        ("a/b/.git", "", Rule::GitPointer),
+        ("a/b/.git/hooks", "x/y", Rule::GitHooks),
+        ("a/b/.git/config.worktree", "x", Rule::GitConfig),
+        ("a/b/.git/modules/hooks/hooks", "x", Rule::GitHooks),
+        ("a/b/.git/modules/config/config", "", Rule::GitConfig),
+        ("a/b/.git/worktrees/w/commondir", "x", Rule::GitPointer),
+        ("a/b/c/.vscode/tasks.json", "x", Rule::RunByHost),
+    ] {
+        let origin = world.workspace.join(origin);
+        let decision = policy.judge(origin.join(beneath));
+        assert_eq!((decision.origin, decision.rule), (origin, rule));
+    }
+    assert_eq!(policy.judge("a/.git/lfs/x/config").access, ReadWrite);
+}
+
+#[test]
+fn credentials_are_hidden_where_a_variable_moves_them() {
+    let world = World::new();
+    let at = |name| world.workspace.join(name);
+    let policy = policy(&world, |options| {
+        let several = [at("one"), at("two"), "/dev/null".into()];
+        options
+            .variables
+            .set("KUBECONFIG", std::env::join_paths(several).unwrap());
+        options.variables.set("DOCKER_CONFIG", at("docker"));
+        options.variables.set("XDG_CONFIG_HOME", &world.outside);
+        options.variables.set("NETRC", "relative");
+    });
+    for path in [
+        "one",
+        "two",
+        "docker/config.json",
+        "../outside/gh",
+        "../home/.config/gh",
+    ] {
+        assert_eq!(policy.judge(path).rule, Rule::Credentials, "{path}");
+    }
+    for path in ["docker/other", "/dev/null", "relative"] {
+        assert_ne!(policy.judge(path).access, Hidden, "{path}");
+    }
+    assert!(policy.protected().all(|rule| rule.origin.is_absolute()));
+    assert!(policy.protected().any(|rule| rule.origin == at("two")));
+}
+
+#[test]
+fn of_several_rules_the_strictest_is_named_and_then_the_nearest() {
+    let world = World::new();
+    let policy = policy(&world, |options| {
+        options.hidden = vec!["both".into(), "../home/.ssh".into()];
+        options.read_only = ["both", "a", "a/b", ".vscode", ".pinfold/mine", "settings"]
+            .map(Into::into)
+            .into();
+        options.settings_files = vec!["settings".into()];
+        options.config_root = Some(".pinfold/root".into());
+    });
+    for (path, rule, origin) in [
+        ("both", Rule::Hidden, "both"),
+        ("settings", Rule::Settings, "settings"),
+        ("../home/.ssh", Rule::Hidden, "../home/.ssh"),
+        ("a/b/c", Rule::ReadOnly, "a/b"),
+        (".vscode/tasks.json", Rule::ReadOnly, ".vscode"),
+        (".pinfold/mine/a", Rule::ReadOnly, ".pinfold/mine"),
+        (
+            ".pinfold/root/config.toml",
+            Rule::RunByHost,
+            ".pinfold/root/config.toml",
+        ),
+    ] {
+        let decision = policy.judge(path);
+        assert_eq!(
+            (decision.rule, decision.origin),
+            (rule, policy.resolve(origin))
+        );
+    }
+}
+
+#[test]
+fn a_mask_is_made_only_where_it_takes_something_away() {
+    let world = World::new();
+    create(
+        &world,
+        &["hidden/inner", "fixed/inner", "fixed/key", "open"],
+    );
+    let policy = policy(&world, |options| {
+        options.read_roots = vec![(&world.outside).into()];
+        options.hidden = ["hidden", "hidden/inner", "fixed/key", "absent", "../home"]
+            .map(Into::into)
+            .into();
+        options.read_only = ["fixed", "fixed/inner", "../outside/canary"]
+            .map(Into::into)
+            .into();
+    });
+    let masks = policy
+        .masks()
+        .iter()
+        .filter(|mask| mask.path.starts_with(&world.root));
+    let masks = masks.map(|mask| format!("{} {}", policy.display(&mask.path), mask.access));
+    assert_eq!(
+        Vec::from_iter(masks),
+        ["fixed read-only", "fixed/key hidden", "hidden hidden"]
+    );
+}
+
+#[test]
+fn a_root_inside_a_masked_folder_gets_a_mask_of_its_own_unless_that_is_hidden() {
+    let world = World::new();
+    create(&world, &["fixed/tmp/a", "hidden/tmp/a"]);
+    let paths = open(&world, |options| {
+        options.hidden = vec!["hidden".into()];
+        options.read_only = vec!["fixed".into()];
+    });
+    for (scratch, has_mask) in [("fixed/tmp", true), ("hidden/tmp", false)] {
+        let scratch = paths.add_scratch(scratch).unwrap();
+        let policy = paths.current();
+        assert_eq!(
+            policy.masks().iter().any(|mask| mask.path == scratch),
+            has_mask
+        );
+    }
+}
+
+#[test]
+fn what_the_host_would_run_is_protected_before_it_exists_in_each_writable_folder() {
+    let world = World::new();
+    let file = write(world.root.join("file"), "");
+    let policy = policy(&world, |options| {
+        options.read_roots = vec![(&world.home).into()];
+        options.writable_roots = vec![(&world.outside).into(), (&file).into()];
+    });
+    let named = policy.protected().map(|rule| &rule.origin);
+    assert_eq!(
+        Vec::from_iter(named.filter(|origin| origin.ends_with(".envrc"))),
+        [
+            &world.outside.join(".envrc"),
+            &world.workspace.join(".envrc")
+        ]
+    );
+}
+
+#[test]
+fn unprotect_lifts_an_entry_by_its_name_or_by_where_it_leads() {
+    let world = World::new();
+    let real = write(world.outside.join("npmrc"), "");
+    link(&real, world.home.join(".npmrc"));
+    assert_eq!(policy(&world, |_| {}).judge(&real).access, Hidden);
+    for entry in ["~/.npmrc", "../outside/npmrc"] {
+        let paths = open(&world, |o| {
+            o.unprotect = vec![entry.into(), "a/.envrc".into()]
+        });
+        assert_eq!(paths.current().judge(&real).access, Outside, "{entry}");
+        assert_eq!(paths.take_notices(), [""; 0]);
+    }
+}
+
+#[test]
+fn only_a_path_above_a_protected_one_leads_to_it() {
+    let world = World::new();
+    world.write("real/key", "");
+    link("real", world.workspace.join("alias"));
+    let policy = policy(&world, |o| {
+        o.hidden = vec!["alias/key".into(), "new/deep/key".into()]
+    });
+    for (path, leads) in [
+        ("alias", true),
+        ("new/deep", true),
+        ("new/de", false),
+        ("new/other", false),
+    ] {
+        assert_eq!(
+            policy.leads_to_protected(&world.workspace.join(path)),
+            leads,
+            "{path}"
+        );
+    }
+}

@@ -1,7 +1,7 @@
 //! Roots, grants and precedence.
 
 use pinfold_policy::Access::{Hidden, Outside, ReadOnly, ReadWrite};
-use pinfold_policy::{ErrorKind, Grant, HOME_PROMISE, PathEntry, Paths, Rule, Source};
+use pinfold_policy::{ErrorKind, Grant, HOME_PROMISE, PathEntry, PathOptions, Paths, Rule, Source};
 use pinfold_testkit::{World, write};
 
 use crate::{is_masked, link, open, options, policy};
@@ -170,4 +170,115 @@ fn with_no_writable_roots_only_scratch_is_writable() {
         policy.judge(world.outside.join(".git/config")).access,
         ReadWrite
     );
+}
+
+#[test]
+fn a_root_that_cannot_be_used_is_refused_with_its_kind_and_the_cause() {
+    let world = World::new();
+    let file = world.write("file", "");
+    let refusal = |adjust: &dyn Fn(&mut PathOptions)| {
+        let mut options = options(&world);
+        adjust(&mut options);
+        Paths::open(options).unwrap_err()
+    };
+    for (error, start, end) in [
+        (
+            refusal(&|o| o.workspace = file.clone()),
+            "the workspace /",
+            "it is not a folder",
+        ),
+        (
+            refusal(&|o| o.read_roots = vec!["".into()]),
+            "the read root /",
+            "its path is empty",
+        ),
+        (
+            refusal(&|o| o.writable_roots = vec!["a".into()]),
+            "the writable root /",
+            "does not exist",
+        ),
+        (
+            open(&world, |_| {}).add_scratch(&file).unwrap_err(),
+            "the temporary folder /",
+            "it is not a folder",
+        ),
+    ] {
+        let message = error.to_string();
+        assert!(
+            message.starts_with(start) && message.ends_with(end),
+            "{message}"
+        );
+    }
+}
+
+#[test]
+fn a_workspace_that_is_replaced_by_a_link_or_a_file_is_an_error() {
+    let world = World::new();
+    let paths = open(&world, |_| {});
+    std::fs::remove_dir(&world.workspace).unwrap();
+    link(&world.outside, &world.workspace);
+    assert_eq!(paths.refresh().unwrap_err().kind(), ErrorKind::BadRoot);
+    std::fs::remove_file(&world.workspace).unwrap();
+    write(&world.workspace, "");
+    assert_eq!(paths.refresh().unwrap_err().kind(), ErrorKind::BadRoot);
+}
+
+#[test]
+fn a_writable_root_may_not_hold_a_link_to_the_home_folder() {
+    let world = World::new();
+    let mut options = options(&world);
+    link(&world.home, world.workspace.join("home"));
+    options.variables.set("HOME", world.workspace.join("home"));
+    assert_eq!(
+        Paths::open(options).unwrap_err().kind(),
+        ErrorKind::UnsafeRoot
+    );
+}
+
+#[test]
+fn a_root_inside_another_is_kept_only_if_it_adds_something() {
+    let world = World::new();
+    let [all, workspace, inner, scratch] =
+        ["all", "all/work", "all/inner", "all/tmp"].map(|name| {
+            std::fs::create_dir_all(world.root.join(name)).unwrap();
+            world.root.join(name)
+        });
+    let paths = open(&world, |options| {
+        options.workspace = workspace.clone();
+        options.read_roots = vec![(&all).into(), (&workspace).into()];
+        options.writable_roots = vec![(&inner).into(), (&all).into()];
+    });
+    paths.add_scratch(&scratch).unwrap();
+    paths.add_scratch(&workspace).unwrap();
+    let policy = paths.current();
+    let roots = policy.roots().iter().map(|root| (&root.path, root.rule));
+    assert_eq!(
+        Vec::from_iter(roots),
+        [
+            (&all, Rule::WritableRoot),
+            (&scratch, Rule::Scratch),
+            (&workspace, Rule::Workspace)
+        ]
+    );
+}
+
+#[test]
+fn the_top_folder_as_a_read_root_holds_every_path() {
+    let world = World::new();
+    let policy = policy(&world, |o| o.read_roots = vec!["/".into()]);
+    let decision = policy.judge(&world.outside);
+    assert_eq!((decision.access, decision.rule), (ReadOnly, Rule::ReadRoot));
+    assert_eq!(policy.judge("/proc/1/environ").access, Hidden);
+    assert_eq!(policy.judge("/proc/1/status").access, ReadOnly);
+    assert_eq!(policy.judge("environ").access, ReadWrite);
+}
+
+#[test]
+fn leaving_the_roots_writes_nothing_when_no_root_is_writable() {
+    let world = World::new();
+    let policy = policy(&world, |options| {
+        options.allow_outside_workspace = true;
+        options.no_writable_roots = true;
+    });
+    assert_eq!(policy.judge(&world.outside).access, ReadOnly);
 }

@@ -11,7 +11,12 @@ fn short_values_plain_words_and_paths_are_left_alone() {
         "a1b2c3d",
         "postgres",
         "Password",
+        "POSTGRES",
+        "administrators",
         "/run/keys/a1.json",
+        "/Users/AB/KEY",
+        "/Users/AB/Library/KEYS/A1.json",
+        "/Users/someone/Library/keys/first",
         "~/keys/a1.json",
     ] {
         assert!(!is_masked(value), "{value}");
@@ -19,7 +24,8 @@ fn short_values_plain_words_and_paths_are_left_alone() {
     for value in [
         "a1b2c3d4",
         "aBcDeFgHi",
-        "correcthorsebattery",
+        "correcthorsebat",
+        "/ABCD/efgh1jklmn0pqrstuv",
         "/Kq7ZpLm2XwR9vTb4NcY8sDf1GhJ5",
         "пароль-секрет",
     ] {
@@ -31,12 +37,17 @@ fn short_values_plain_words_and_paths_are_left_alone() {
 fn the_lines_of_a_long_secret_are_masked_when_shown_apart() {
     let secrets = Secrets::new([(
         "KEY",
-        "-----BEGIN KEY-----\nMIIEvQIBADANBgkqhkiG9w0B\n-----END KEY-----\n",
+        "-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkqhkiG9w0B\nsh0rt-l4st-l1ne==\n-----END KEY-----\n",
     )]);
     assert_eq!(
         secrets.mask("     2\tMIIEvQIBADANBgkqhkiG9w0B"),
         "     2\t[masked:KEY]"
     );
+    assert_eq!(
+        secrets.mask("-----BEGIN PRIVATE KEY-----"),
+        "-----BEGIN PRIVATE KEY-----"
+    );
+    assert_eq!(secrets.mask("sh0rt-l4st-l1ne=="), "sh0rt-l4st-l1ne==");
 }
 
 #[test]
@@ -51,6 +62,24 @@ fn a_stream_holds_back_only_what_could_become_a_secret() {
 }
 
 #[test]
+fn a_stream_shows_a_whole_secrets_mask_at_once() {
+    let mut stream = Secrets::new([("A", "s3cret-value")]).stream();
+    let mut out = Vec::new();
+    stream.push(b"a s3cret-value", &mut out);
+    assert_eq!(out, b"a [masked:A]");
+}
+
+#[test]
+fn secrets_that_are_added_join_the_earlier_ones() {
+    let secrets = Secrets::new([("A", "f1rst-value")]).with([("B", "sec0nd-value")]);
+    assert_eq!(
+        secrets.mask("f1rst-value sec0nd-value"),
+        "[masked:A] [masked:B]"
+    );
+    assert_eq!(format!("{secrets:?}"), r#"{"A", "B"}"#);
+}
+
+#[test]
 fn only_markers_that_could_stand_for_a_value_are_found() {
     let secrets = Secrets::new([("DB_URL", "s3cret-value")]);
     assert_eq!(
@@ -62,7 +91,7 @@ fn only_markers_that_could_stand_for_a_value_are_found() {
         Some("[masked:OLD_TOKEN]")
     );
     assert_eq!(
-        secrets.marker_in("shown as [masked:NAME], or [masked:"),
+        secrets.marker_in("shown as [masked:NAME], [masked:A_TOKEN or [masked:"),
         None
     );
 }

@@ -1,0 +1,76 @@
+//! Which of git's settings run a program.
+
+use pinfold_policy::git::{Config, Setting, is_harmless, runs_a_program};
+
+#[test]
+fn keys_are_sorted_into_harmless_dangerous_and_unknown() {
+    let verdict = |line: &str| {
+        let config = Config::parse(line.into());
+        let Setting { key, value, .. } = &config.settings()[0];
+        (is_harmless(key, value), runs_a_program(key, value))
+    };
+    for line in [
+        "[branch \"a/b\"] merge = refs/heads/a/b",
+        "[branch \"a\"] remote = .",
+        "[remote \"o\"] url = git@code.test:a/b.git",
+        "[remote \"o\"] url = https://[::1]/a",
+        "[remote \"o\"] url = ../a.git",
+        "[submodule \"a\"] update = rebase",
+        "[user] name = A B",
+        "[commit] gpgSign = false",
+        "[tag] gpgSign = false",
+        "[tag] sort = -version:refname",
+        "[branch \"a\"] description = one\\ntwo",
+        "[remote \"o\"] url = git+ssh://code.test/a",
+    ] {
+        assert_eq!(verdict(line), (true, false), "{line}");
+    }
+    for line in [
+        "[core] fsmonitor = x",
+        "[Core] HooksPath = x",
+        "[include] path = x",
+        "[alias] a = !x",
+        "[alias] a = -c core.pager=x log",
+        "[filter \"a\"] clean = x",
+        "[credential] helper = x",
+        "[remote \"o\"] url = ext::x",
+        "[remote \"o\"] url = helper://x",
+        "[remote \"o\"] url = -x",
+        "[remote \"o\"] url = ssh://-oProxyCommand=x/a",
+        "[branch \"a\"] remote = ext::x",
+        "[remote \"o\"] uploadpack = x",
+        "[submodule \"a\"] update = !x",
+        "[pager] log = x",
+        "[alias] a = rebase -x make",
+        "[alias] a = rebase --exec make",
+        "[sendemail] toCmd = x",
+        "[sendemail] smtpServer = /x",
+        "[url \"ext::x\"] insteadOf = b",
+        "[remote \"o\"] url = ssh://me@-x/a",
+        "[remote \"o\"] url = ssh://$(x)/a",
+        "[remote \"o\"] url = my-helper2://x",
+    ] {
+        assert_eq!(verdict(line), (false, true), "{line}");
+    }
+    for line in [
+        "[core] worktree = /",
+        "[core] bare = true",
+        "[alias] a = status",
+        "[new] key = 1",
+        "[branch \"a\"] mergeOptions = -s x",
+        "[url \"https://a.test\"] insteadOf = b",
+        "[remote \"--upload-pack=x\"] fetch = a",
+        "[remotes] url = a",
+        "[commit] gpgSign = true",
+        "[submodule \"a\"] update = other",
+        "[branch \"a\"] merge = -x",
+        "[user] name = one\\ntwo",
+        "[remote \"o\"] url = one\\ntwo",
+        "[sendemail] to = x",
+        "[core] fsmonitor = false",
+        "[core] hooksPath = /dev/null",
+        "[credential] helper =",
+    ] {
+        assert_eq!(verdict(line), (false, false), "{line}");
+    }
+}
