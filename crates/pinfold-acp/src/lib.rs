@@ -19,6 +19,7 @@ use agent_client_protocol::v1::schema::{
 use agent_client_protocol::{
     Agent, Client, Error, Stdio, on_receive_notification, on_receive_request,
 };
+use pinfold_policy::lock;
 use pinfold_settings::Loader;
 
 use crate::sessions::Sessions;
@@ -96,11 +97,4 @@ fn because(mut error: Error, cause: impl ToString) -> Error {
 
 fn invalid(cause: impl ToString) -> Error {
     because(Error::invalid_params(), cause)
-}
-
-/// No lock here guards a half-made change, so a panic elsewhere need not spread.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex
-        .lock()
-        .unwrap_or_else(std::sync::PoisonError::into_inner)
 }

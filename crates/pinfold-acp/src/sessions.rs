@@ -1,7 +1,6 @@
 //! Opening sessions, new or stored.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
@@ -91,9 +90,8 @@ impl Sessions {
         stored: Option<&SessionId>,
         editor: Editor,
     ) -> Result<Arc<Conversation>> {
-        let mut flag = OsString::from("--workspace=");
-        flag.push(workspace);
-        let settings = self.loader.clone().args([flag]).load().map_err(invalid)?;
+        let loader = self.loader.clone().workspace(workspace);
+        let settings = loader.load().map_err(invalid)?;
         let mut options = AgentOptions::from_settings(&settings)
             .answer_by_events(true)
             .checkpoints(true);

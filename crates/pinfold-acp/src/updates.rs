@@ -78,7 +78,7 @@ impl Translator {
             }
             Event::Notice { text, .. } => notice(&text),
             Event::Retry { error, .. } => notice(&format!("Trying again: {error}")),
-            Event::Compacting => notice("Summarising the conversation to make room."),
+            Event::Compacting { .. } => notice("Summarising the conversation to make room."),
             // A child's calls can ask for a yes, so they are shown. Its talk is not.
             Event::Child { event, .. } => match *event {
                 Event::User { .. } | Event::Text { .. } | Event::Reasoning { .. } => return None,

@@ -94,7 +94,7 @@ pub(crate) fn unpriced(model: &Model) -> Error {
          --price IN,OUT in US dollars per million tokens (0,0 for a free model).",
         model.name()
     );
-    Error::new(ErrorKind::Setup, message)
+    Error::new(ErrorKind::InvalidOptions, message)
 }
 
 fn assemble(options: AgentOptions, model: Model, stored: Option<String>) -> Result<Agent, Error> {
@@ -107,7 +107,12 @@ fn assemble(options: AgentOptions, model: Model, stored: Option<String>) -> Resu
     let id = stored.unwrap_or_else(new_id);
     let (journal, mut past) = match (resumed, options.history) {
         (true, true) => history()?.resume(&id, &model)?,
-        (true, false) => return Err(Error::new(ErrorKind::Setup, "Resuming needs history on.")),
+        (true, false) => {
+            return Err(Error::new(
+                ErrorKind::InvalidOptions,
+                "Resuming needs history on.",
+            ));
+        }
         (false, true) => (Journal::new(history()?, &id), Past::default()),
         (false, false) => (Journal::off(), Past::default()),
     };

@@ -15,7 +15,7 @@ pub struct Error {
 #[non_exhaustive]
 pub enum ErrorKind {
     /// An option is wrong or missing: the model, its key or price, a path or a rule.
-    Setup,
+    InvalidOptions,
     /// The sandbox cannot be set up on this machine.
     SandboxUnavailable,
     /// No stored session has that id.
@@ -40,9 +40,10 @@ impl Error {
     }
 }
 
+#[doc(hidden)]
 impl From<pinfold_model::Error> for Error {
     fn from(error: pinfold_model::Error) -> Self {
-        Self::new(ErrorKind::Setup, error)
+        Self::new(ErrorKind::InvalidOptions, error)
     }
 }
 
@@ -52,7 +53,7 @@ impl From<pinfold_tools::Error> for Error {
             pinfold_tools::ErrorKind::SandboxUnavailable => {
                 Self::new(ErrorKind::SandboxUnavailable, error)
             }
-            _ => Self::new(ErrorKind::Setup, error),
+            _ => Self::new(ErrorKind::InvalidOptions, error),
         }
     }
 }

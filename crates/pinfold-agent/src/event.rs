@@ -126,6 +126,7 @@ pub enum Event {
         error: String,
     },
     /// The conversation is being summarised to make room.
+    #[non_exhaustive]
     Compacting,
     /// A summary has replaced the older part of the conversation.
     #[non_exhaustive]

@@ -22,7 +22,7 @@ mod settings;
 mod shared;
 mod system;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use pinfold_policy::lock;
 
 pub use budget::Budget;
 pub use client::Client;
@@ -35,11 +35,6 @@ pub use outbox::Events;
 pub use pinfold_model::{ModelOptions, Price, Usage};
 pub use prompt::Prompt;
 pub use session::{Outcome, Session, Status};
-
-/// No lock here guards a half-made change, so a panic elsewhere need not spread.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// Runs file work off the runtime's threads.
 async fn blocking<T: Send + 'static>(

@@ -120,7 +120,7 @@ impl AgentOptions {
 
     /// The budget for one more session.
     pub(crate) fn session_budget(&self) -> Result<Budget, Error> {
-        let invalid = |message| Err(Error::new(ErrorKind::Setup, message));
+        let invalid = |message| Err(Error::new(ErrorKind::InvalidOptions, message));
         if self.max_cost.is_some_and(|usd| usd.is_nan() || usd < 0.0) {
             return invalid("max_cost must be an amount of US dollars, and not negative.");
         }

@@ -43,10 +43,10 @@ fn model(agent: &AgentSettings) -> ModelOptions {
     model.max_output_tokens = agent.max_output_tokens;
     model.reasoning_effort.clone_from(&agent.reasoning_effort);
     model.price = agent.price.map(|given| {
-        let mut price = Price::new(given.input, given.output);
-        price.cache_read = given.cache_read.unwrap_or(price.cache_read);
-        price.cache_write = given.cache_write.unwrap_or(price.cache_write);
-        price
+        Price::new(given.input, given.output).with_cache(
+            given.cache_read.unwrap_or(given.input),
+            given.cache_write.unwrap_or(given.input),
+        )
     });
     model
 }

@@ -3,7 +3,6 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
-use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -79,7 +78,7 @@ impl Exec {
         })
         .await?;
         Ok(json!({
-            "exit_code": status.code().or(status.signal().map(|signal| 128 + signal)),
+            "exit_code": pinfold_sandbox::exit_code(status),
             "stopped": stopped,
             "stdout": stdout.finish(),
             "stderr": stderr.finish(),

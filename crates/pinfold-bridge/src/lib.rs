@@ -27,6 +27,7 @@ mod serving;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
+use pinfold_policy::lock;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe;
 
@@ -68,11 +69,4 @@ async fn write(mut outgoing: Outgoing, stream: OwnedFd) -> io::Result<()> {
 fn polled(stream: impl AsFd) -> io::Result<OwnedFd> {
     rustix::io::ioctl_fionbio(&stream, true)?;
     stream.as_fd().try_clone_to_owned()
-}
-
-/// No lock here guards a half-made change, so a panic elsewhere need not spread.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex
-        .lock()
-        .unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -145,7 +145,7 @@ impl From<pinfold_tools::Error> for Refusal {
 impl From<pinfold_agent::Error> for Refusal {
     fn from(error: pinfold_agent::Error) -> Self {
         match error.kind() {
-            pinfold_agent::ErrorKind::Setup | pinfold_agent::ErrorKind::NotFound => {
+            pinfold_agent::ErrorKind::InvalidOptions | pinfold_agent::ErrorKind::NotFound => {
                 Self::invalid(error)
             }
             _ => Self::failed(error),

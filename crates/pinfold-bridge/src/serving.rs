@@ -186,7 +186,7 @@ impl Bridge {
 fn describe(result: &ToolResult) -> Value {
     let content = result.content().iter().filter_map(|part| match part {
         Content::Text(text) => Some(json!({ "type": "text", "text": text })),
-        Content::Image { media_type, data } => {
+        Content::Image { media_type, data, .. } => {
             Some(json!({ "type": "image", "mimeType": media_type, "data": BASE64_STANDARD.encode(data) }))
         }
         _ => None,

@@ -20,10 +20,11 @@ mod turn;
 
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use pinfold_policy::Paths;
+use pinfold_policy::lock;
 
 pub use apply::Outcome;
 pub use error::Error;
@@ -213,8 +214,4 @@ impl Drop for Call {
     fn drop(&mut self) {
         let _ = self.end();
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -29,11 +29,6 @@ impl Plan {
         &self.steps
     }
 
-    /// Whether any step needs a yes of its own.
-    pub fn has_conflicts(&self) -> bool {
-        self.steps.iter().any(|step| step.conflict.is_some())
-    }
-
     /// What will stay as it is whatever the turn did to it, one phrase each.
     pub fn not_covered(&self) -> &[String] {
         &self.not_covered

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValue, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint};
 use pinfold_settings::{Flag, Loader, Settings};
+use pinfold_tools::Options;
 
 use crate::console;
 use crate::outcome::Outcome;
@@ -29,6 +30,11 @@ impl<const AGENT: bool> Flags<AGENT> {
         let settings = self.loader().load()?;
         settings.notices().iter().for_each(console::notice);
         Ok(settings)
+    }
+
+    /// A toolbox's options. Notices are printed, those of the settings and later ones.
+    pub(crate) fn toolbox_options(&self) -> Outcome<Options> {
+        Ok(self.load()?.options().on_event(console::pass_on_notice))
     }
 
     /// For a subcommand that shows the notices in its own way.

@@ -137,19 +137,6 @@ impl ToolError {
         self.message = format!("{label}: {}", self.message);
         self
     }
-
-    /// Rewrites the message and every text field, to mask or shorten them.
-    #[doc(hidden)]
-    #[must_use]
-    pub fn map_text(mut self, mut rewrite: impl FnMut(&str) -> String) -> Self {
-        self.message = rewrite(&self.message);
-        for (_, value) in &mut self.fields {
-            if let Value::String(text) = value {
-                *text = rewrite(text);
-            }
-        }
-        self
-    }
 }
 
 impl Serialize for ToolError {

@@ -22,16 +22,11 @@ mod serve;
 mod testing;
 mod user;
 
+use pinfold_policy::lock;
+
 pub use asking::{Answer, Approver};
 pub use config::{BoxFuture, GateConfig, HostNetwork, SystemNetwork};
 pub use error::Error;
 pub use gate::{Gate, Observer};
 pub use host_sockets::HostSockets;
 pub use rules::{Decision, Destination, HostPolicy, HostRule, Preset, RuleError};
-
-/// No lock here guards state that a panic could leave half changed.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex
-        .lock()
-        .unwrap_or_else(std::sync::PoisonError::into_inner)
-}

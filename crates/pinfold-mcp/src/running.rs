@@ -1,10 +1,11 @@
 //! A call in progress, which can wait for its answer across requests.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use pinfold_policy::lock;
 use pinfold_tools::{Answer, Approval, Call, ToolResult, Toolbox};
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
@@ -37,7 +38,7 @@ impl Running {
         let mut call = Call::new().on_output(move |output| {
             if let Some(line) = output.trim_end().rsplit(['\n', '\r']).next() {
                 let line = &line[..line.floor_char_boundary(PROGRESS_BYTES)];
-                line.clone_into(&mut latest.lock().unwrap_or_else(PoisonError::into_inner));
+                line.clone_into(&mut lock(&latest));
             }
         });
         let (ask, questions) = mpsc::unbounded_channel();
@@ -69,10 +70,7 @@ impl Running {
     }
 
     pub(crate) fn last_line(&self) -> String {
-        self.last_line
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone()
+        lock(&self.last_line).clone()
     }
 }
 
@@ -83,7 +81,7 @@ pub(crate) struct Parked(Mutex<VecDeque<(String, Running, Reply)>>);
 impl Parked {
     pub(crate) fn park(&self, running: Running, reply: Reply) -> String {
         let token = uuid::Uuid::new_v4().to_string();
-        let mut parked = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut parked = lock(&self.0);
         if parked.len() == MOST_PARKED {
             parked.pop_front();
         }
@@ -98,7 +96,7 @@ impl Parked {
         name: &str,
         arguments: &Value,
     ) -> Option<(Running, Reply)> {
-        let mut parked = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut parked = lock(&self.0);
         let index = parked.iter().position(|(known, ..)| known == token)?;
         let (_, running, reply) = parked.remove(index)?;
         (running.name == name && running.arguments == *arguments).then_some((running, reply))

@@ -165,7 +165,9 @@ fn advertise(tool: ToolDefinition) -> Tool {
 fn respond(result: &ToolResult) -> CallToolResponse {
     let content = result.content().iter().filter_map(|part| match part {
         Content::Text(text) => Some(ContentBlock::text(text)),
-        Content::Image { media_type, data } => Some(ContentBlock::image(
+        Content::Image {
+            media_type, data, ..
+        } => Some(ContentBlock::image(
             BASE64_STANDARD.encode(data),
             media_type,
         )),

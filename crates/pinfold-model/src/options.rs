@@ -7,29 +7,31 @@ use crate::{Price, Provider};
 
 /// Names a model and says how to reach it. Nothing is checked until it is used.
 #[derive(Debug, Clone, Default)]
+#[must_use]
 #[non_exhaustive]
 pub struct ModelOptions {
-    /// `PROVIDER/NAME`. Empty means that none was chosen.
+    /// Empty means that none was chosen.
+    #[doc(hidden)]
     pub name: String,
-    /// Replaces the provider's address. It works with or without `/v1`.
+    #[doc(hidden)]
     pub base_url: Option<String>,
     /// The user's own settings name `base_url`, so `compatible` may send it `OPENAI_API_KEY`
     /// over HTTPS.
+    #[doc(hidden)]
     pub base_url_trusted: bool,
-    /// Where the key comes from.
     #[doc(hidden)]
     pub keys: Keys,
-    /// Replaces the catalog's price.
+    #[doc(hidden)]
     pub price: Option<Price>,
-    /// The model's context in tokens, where the catalog does not know it.
+    #[doc(hidden)]
     pub context_window: Option<u64>,
-    /// The longest reply to ask for.
+    #[doc(hidden)]
     pub max_output_tokens: Option<u64>,
-    /// How hard the model should think, in its provider's words: `low`, `high` and so on.
+    #[doc(hidden)]
     pub reasoning_effort: Option<String>,
-    /// How long a server may stay silent. Five minutes by default.
+    #[doc(hidden)]
     pub stall_timeout: Option<Duration>,
-    /// How many times to repeat a request that failed for a passing reason. Five by default.
+    #[doc(hidden)]
     pub max_retries: Option<u32>,
 }
 
@@ -42,7 +44,7 @@ impl ModelOptions {
         }
     }
 
-    /// Sets the server's address.
+    /// Replaces the provider's address. It works with or without `/v1`.
     pub fn base_url(mut self, url: impl Into<String>) -> Self {
         self.base_url = Some(url.into());
         self
@@ -60,10 +62,45 @@ impl ModelOptions {
         self
     }
 
-    /// Sets the price.
+    /// Replaces the catalog's price.
     pub fn price(mut self, price: Price) -> Self {
         self.price = Some(price);
         self
+    }
+
+    /// Sets the size of the model's context, over the catalog's.
+    pub fn context_window(mut self, tokens: u64) -> Self {
+        self.context_window = Some(tokens);
+        self
+    }
+
+    /// Sets the longest reply to ask for.
+    pub fn max_output_tokens(mut self, tokens: u64) -> Self {
+        self.max_output_tokens = Some(tokens);
+        self
+    }
+
+    /// Sets how hard the model thinks, in its provider's words: `low`, `high` and so on.
+    pub fn reasoning_effort(mut self, level: impl Into<String>) -> Self {
+        self.reasoning_effort = Some(level.into());
+        self
+    }
+
+    /// Sets how long a server may stay silent. The default is five minutes.
+    pub fn stall_timeout(mut self, timeout: Duration) -> Self {
+        self.stall_timeout = Some(timeout);
+        self
+    }
+
+    /// Sets how often a request that failed for a passing reason is repeated. The default is 5.
+    pub fn max_retries(mut self, count: u32) -> Self {
+        self.max_retries = Some(count);
+        self
+    }
+
+    /// The model, as `PROVIDER/NAME`.
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     /// These options for another model. What described the old model is dropped, and so are the

@@ -1,7 +1,5 @@
 //! Token counts and what they cost.
 
-use std::str::FromStr;
-
 use genai_prices::{Calculator, PriceRequest, UsageKey};
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
@@ -57,7 +55,7 @@ impl Usage {
     }
 }
 
-/// US dollars per million tokens. Parses from `IN,OUT[,CACHE_READ[,CACHE_WRITE]]`.
+/// US dollars per million tokens.
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[non_exhaustive]
 pub struct Price {
@@ -82,35 +80,20 @@ impl Price {
         }
     }
 
+    /// Sets the rates for input that is read from the cache, and written to it.
+    #[must_use]
+    pub fn with_cache(mut self, read: f64, write: f64) -> Self {
+        (self.cache_read, self.cache_write) = (read, write);
+        self
+    }
+
     pub(crate) fn check(&self) -> Result<(), Error> {
         let rates = [self.input, self.output, self.cache_read, self.cache_write];
         let valid = rates.iter().all(|rate| rate.is_finite() && *rate >= 0.0);
-        valid.then_some(()).ok_or_else(bad_price)
-    }
-}
-
-fn bad_price() -> Error {
-    let form = "A price is IN,OUT[,CACHE_READ[,CACHE_WRITE]]: two to four amounts of US dollars \
-                per million tokens, none negative, such as 3,15,0.3,3.75.";
-    Error::new(ErrorKind::Setup, form)
-}
-
-impl FromStr for Price {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        let rates: Result<Vec<f64>, _> = text.split(',').map(|rate| rate.trim().parse()).collect();
-        let Ok([input, output, cache @ ..]) = rates.as_deref() else {
-            return Err(bad_price());
-        };
-        let mut price = Self::new(*input, *output);
-        match *cache {
-            [] => {}
-            [read] => price.cache_read = read,
-            [read, write] => (price.cache_read, price.cache_write) = (read, write),
-            _ => return Err(bad_price()),
-        }
-        price.check().map(|()| price)
+        let message = "Each rate of a price must be an amount of US dollars, and not negative.";
+        valid
+            .then_some(())
+            .ok_or_else(|| Error::new(ErrorKind::Setup, message))
     }
 }
 

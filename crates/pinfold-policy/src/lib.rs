@@ -12,6 +12,7 @@ mod live;
 mod paths;
 mod secrets;
 mod source;
+mod sync;
 mod user_dirs;
 mod variables;
 
@@ -25,5 +26,6 @@ pub use paths::{
 };
 pub use secrets::{MaskStream, Secrets};
 pub use source::Source;
+pub use sync::lock;
 pub use user_dirs::UserDirs;
 pub use variables::Variables;

@@ -32,6 +32,13 @@ pub(crate) enum Change {
     Ended(ExitStatus),
 }
 
+/// The status as a shell reports it: 128+N for a signal.
+pub fn exit_code(status: ExitStatus) -> i32 {
+    status
+        .code()
+        .unwrap_or_else(|| 128 + status.signal().unwrap_or(0))
+}
+
 impl Child {
     pub(crate) fn new(warden: Warden, supervisor: Arc<Supervisor>, sandbox: Arc<Sandbox>) -> Self {
         Self {

@@ -45,7 +45,9 @@ mod supervisor;
 mod sys;
 mod wire;
 
-pub use child::Child;
+use pinfold_policy::lock;
+
+pub use child::{Child, exit_code};
 pub use command::Command;
 pub use config::{Backend, Config, Limits, Network};
 pub use error::{Error, ErrorKind, Result};
@@ -55,10 +57,3 @@ pub use gateway::{Gateway, Guard, Loopback, SocketKind};
 pub use head_start::HeadStart;
 pub use promise::Promise;
 pub use rustix::process::Signal;
-
-/// Locks `mutex`. No critical section in this crate can leave its data half changed.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex
-        .lock()
-        .unwrap_or_else(std::sync::PoisonError::into_inner)
-}

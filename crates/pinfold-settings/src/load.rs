@@ -96,6 +96,13 @@ impl Loader {
         self
     }
 
+    /// Chooses the workspace, as a `--workspace` after the flags so far would.
+    pub fn workspace(self, folder: impl AsRef<Path>) -> Self {
+        let mut flag = OsString::from("--workspace=");
+        flag.push(folder.as_ref());
+        self.args([flag])
+    }
+
     /// Reads and checks every layer. Broken settings are an error, never skipped.
     pub fn load(&self) -> Result<Settings> {
         let here = self.base(&self.current_folder);

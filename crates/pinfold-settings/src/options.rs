@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use pinfold_policy::Source;
-use pinfold_sandbox::Backend;
-use pinfold_tools::Options;
+use pinfold_tools::{Backend, Options};
 
 use crate::entry::{Entries, Entry};
 use crate::key::Key;

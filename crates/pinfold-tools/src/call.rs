@@ -116,10 +116,4 @@ impl Cancel {
     pub async fn cancelled(&self) {
         self.0.cancelled().await;
     }
-
-    /// Wraps a token. It is no `From`, which would tie the stable interface to `tokio-util`.
-    #[doc(hidden)]
-    pub fn from_token(token: CancellationToken) -> Self {
-        Self(token)
-    }
 }

@@ -225,10 +225,9 @@ impl Inner {
         let reading = self.with_files(move |files| read(files, &arguments, &flag));
         Ok(match self.unless_stopped(call, reading).await??? {
             Output::Text(text) => ToolResult::success(text),
-            Output::Image { media_type, data } => ToolResult::new([Content::Image {
-                media_type: media_type.into(),
-                data,
-            }]),
+            Output::Image { media_type, data } => {
+                ToolResult::new([Content::image(media_type, data)])
+            }
         })
     }
 

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 /// Why a toolbox could not be built or changed. The message names the cause and the fix.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
     kind: ErrorKind,

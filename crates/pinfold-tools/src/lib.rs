@@ -4,6 +4,7 @@
 
 mod approval;
 mod arguments;
+mod backend;
 mod call;
 mod dispatch;
 mod enclosure;
@@ -21,23 +22,18 @@ mod shell;
 mod tool;
 mod toolbox;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use pinfold_policy::lock;
 
 pub use approval::{Action, Answer, Approval, Approver, Segment, Standing};
+pub use backend::Backend;
 pub use call::{Call, Cancel, Extension};
 pub use enclosure::{Aftermath, Enclosure};
 pub use error::{Error, ErrorKind};
 pub use event::{Event, Grant};
 pub use mode::Mode;
 pub use options::Options;
-pub use pinfold_sandbox::Backend;
 pub use registry::BUILT_IN_TOOLS;
 pub use result::{Content, IntoToolResult, ToolResult};
 pub use shell::Job;
 pub use tool::{Tool, ToolDefinition};
 pub use toolbox::Toolbox;
-
-/// No lock here guards a half-made change, so a panic elsewhere need not spread.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

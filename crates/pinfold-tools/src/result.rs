@@ -23,13 +23,24 @@ pub struct ToolResult {
 pub enum Content {
     /// Text.
     Text(String),
-    /// An image.
+    /// An image. [`Content::image`] makes one.
+    #[non_exhaustive]
     Image {
         /// Its type, such as `image/png`.
         media_type: String,
         /// The file's bytes.
         data: Vec<u8>,
     },
+}
+
+impl Content {
+    /// An image, given its type (such as `image/png`) and its file's bytes.
+    pub fn image(media_type: impl Into<String>, data: impl Into<Vec<u8>>) -> Self {
+        Self::Image {
+            media_type: media_type.into(),
+            data: data.into(),
+        }
+    }
 }
 
 impl ToolResult {

@@ -4,8 +4,9 @@
 
 use std::io::{self, Write};
 use std::panic;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
+use pinfold_policy::lock;
 use pinfold_settings::visible_block;
 
 /// `None` once the terminal is back, and messages go out at once.
@@ -18,11 +19,9 @@ impl Deferred {
     pub(crate) fn start() -> Self {
         let held = Arc::new(Mutex::new(Some(String::new())));
         let (shared, earlier_hook) = (Arc::clone(&held), panic::take_hook());
-        panic::set_hook(Box::new(move |panic| {
-            match &mut *shared.lock().unwrap_or_else(PoisonError::into_inner) {
-                Some(messages) => *messages += &format!("pinfold: {panic}\n"),
-                None => earlier_hook(panic),
-            }
+        panic::set_hook(Box::new(move |panic| match &mut *lock(&shared) {
+            Some(messages) => *messages += &format!("pinfold: {panic}\n"),
+            None => earlier_hook(panic),
         }));
         Self(held)
     }
@@ -30,7 +29,7 @@ impl Deferred {
 
 impl Drop for Deferred {
     fn drop(&mut self) {
-        let held = self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let held = lock(&self.0).take();
         let _ = io::stderr().write_all(visible_block(&held.unwrap_or_default()).as_bytes());
     }
 }

@@ -29,7 +29,7 @@ pub use pinfold_tools::{
 };
 pub use settings::Settings;
 #[doc(no_inline)]
-pub use {schemars, serde_json::json};
+pub use {schemars, serde_json, serde_json::json};
 
 /// The manual's Rust examples, run as doc tests.
 #[cfg(doctest)]

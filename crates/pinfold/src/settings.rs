@@ -1,6 +1,5 @@
 //! The binary's settings, for an application that wants to honour them.
 
-use std::ffi::OsString;
 use std::path::Path;
 
 use pinfold_settings::Loader;
@@ -23,10 +22,8 @@ pub struct Settings(pinfold_settings::Settings);
 impl Settings {
     /// Reads them as the binary does. What an untrusted project widens is left out, with a notice.
     pub fn load(workspace: impl AsRef<Path>) -> Result<Self, Error> {
-        let mut flag = OsString::from("--workspace=");
-        flag.push(workspace.as_ref());
         Loader::from_process()
-            .args([flag])
+            .workspace(workspace)
             .load()
             .map(Self)
             .map_err(Error::invalid)

@@ -125,7 +125,9 @@ impl Agent {
 fn part(content: &Content) -> Part {
     match content {
         Content::Text(text) => Part::text(text),
-        Content::Image { media_type, data } => image_part(media_type, data),
+        Content::Image {
+            media_type, data, ..
+        } => image_part(media_type, data),
         _ => Part::text("[Content of a kind that models do not take was left out.]"),
     }
 }

@@ -74,7 +74,7 @@ impl History {
                 usual.display(),
                 folder.display()
             );
-            return Err(Error::new(ErrorKind::Setup, message));
+            return Err(Error::new(ErrorKind::InvalidOptions, message));
         }
         Ok(Self { folder, workspace })
     }

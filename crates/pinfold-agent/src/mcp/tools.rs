@@ -77,10 +77,7 @@ fn part(block: ContentBlock) -> Content {
     match block {
         ContentBlock::Text(text) => Content::Text(text.text),
         ContentBlock::Image(image) => match BASE64_STANDARD.decode(image.data) {
-            Ok(data) => Content::Image {
-                media_type: image.mime_type,
-                data,
-            },
+            Ok(data) => Content::image(image.mime_type, data),
             Err(_) => left_out("A damaged image"),
         },
         ContentBlock::ResourceLink(link) => Content::Text(json!(link).to_string()),

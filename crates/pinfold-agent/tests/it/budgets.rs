@@ -64,7 +64,7 @@ async fn each_request_reports_its_tokens_and_cost() {
     let rig = Rig::new([say("Hi.").usage(1000, 100).cached(4000, 2000)]);
     let options = rig
         .options()
-        .map_model(|model| model.price("1,10,0.1,2".parse().unwrap()));
+        .map_model(|model| model.price(Price::new(1.0, 10.0).with_cache(0.1, 2.0)));
     let expected = json!({
         "type": "usage", "model": "anthropic/test", "estimated": false,
         "input_tokens": 1000, "cache_read_tokens": 4000, "cache_write_tokens": 2000, "output_tokens": 100,
@@ -85,7 +85,7 @@ fn unpriced(rig: &Rig) -> AgentOptions {
 async fn an_unknown_price_is_null_and_cannot_go_with_a_limit() {
     let rig = Rig::new([say("Hi.")]);
     let error = Client::new(unpriced(&rig).max_cost(1.0)).unwrap_err();
-    assert!(error.kind() == ErrorKind::Setup && error.to_string().contains("--price"));
+    assert!(error.kind() == ErrorKind::InvalidOptions && error.to_string().contains("--price"));
 
     let open = open(unpriced(&rig)).await;
     assert!(open.turn("Hi").await.ended("finished").last()["cost_usd"].is_null());
@@ -217,7 +217,7 @@ proptest! {
         limit in 0.0..2.0f64,
         rates in [0.5..10.0f64, 2.0..50.0f64, 0.0..2.0f64, 0.0..15.0f64],
     ) {
-        let price: Price = rates.map(|rate| rate.to_string()).join(",").parse().unwrap();
+        let price = Price::new(rates[0], rates[1]).with_cache(rates[2], rates[3]);
         let bill = Arc::default();
         let rig = Rig::answering(spendthrift(seed, price, Arc::clone(&bill))).through(MODELS[api]);
         let options = rig.options().max_cost(limit).map_tools(|tools| tools.tools(["read_file", "agent"]));

@@ -1,7 +1,6 @@
 //! `pinfold exec`
 
 use std::ffi::OsString;
-use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use pinfold_sandbox::{Command, ErrorKind};
@@ -74,8 +73,7 @@ impl Exec {
 }
 
 fn as_a_shell_would(status: ExitStatus) -> Status {
-    let code = status.code().or(status.signal().map(|signal| 128 + signal));
-    (code.and_then(|code| u8::try_from(code).ok())).map_or(Status::FAILED, Status)
+    u8::try_from(pinfold_sandbox::exit_code(status)).map_or(Status::FAILED, Status)
 }
 
 fn not_started(error: &pinfold_sandbox::Error) -> Failure {

@@ -5,7 +5,7 @@ use pinfold_tools::Toolbox;
 use super::Run;
 use crate::flags::Flags;
 use crate::outcome::{Failure, Outcome, Status};
-use crate::{console, runtime};
+use crate::runtime;
 
 /// Serve the tools over MCP, on stdin and stdout
 #[derive(clap::Args)]
@@ -16,11 +16,7 @@ pub(super) struct Mcp {
 
 impl Run for Mcp {
     fn run(self) -> Outcome {
-        let options = self
-            .flags
-            .load()?
-            .options()
-            .on_event(console::pass_on_notice);
+        let options = self.flags.toolbox_options()?;
         runtime::block_on(async {
             let interruption = runtime::interruption()?;
             let toolbox = Toolbox::new(options)?;

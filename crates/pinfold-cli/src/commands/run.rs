@@ -103,9 +103,9 @@ fn status(reason: Reason) -> Status {
 
 impl From<pinfold_agent::Error> for Failure {
     fn from(error: pinfold_agent::Error) -> Self {
-        use pinfold_agent::ErrorKind::{NotFound, Setup};
+        use pinfold_agent::ErrorKind::{InvalidOptions, NotFound};
         match error.kind() {
-            Setup | NotFound => Self::usage(error),
+            InvalidOptions | NotFound => Self::usage(error),
             _ => Self::failed(error),
         }
     }

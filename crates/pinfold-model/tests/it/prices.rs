@@ -75,9 +75,19 @@ fn a_given_price_beats_the_catalog() {
 }
 
 #[test]
-fn a_price_is_two_to_four_amounts() {
-    assert_eq!(" 3, 15 ".parse::<Price>().unwrap(), Price::new(3.0, 15.0));
-    for bad in ["", "3", "3,x", "-1,2", "inf,1", "NaN,1", "1,2,3,4,5"] {
-        assert!(bad.parse::<Price>().is_err(), "{bad}");
+fn a_rate_must_be_finite_and_not_negative() {
+    let model = |price| Model::new(ModelOptions::new("ollama/small").price(price));
+    let sound = Price::new(3.0, 15.0);
+    assert!(model(sound.with_cache(0.0, 3.75)).is_ok());
+    for bad in [-1.0, f64::INFINITY, f64::NAN] {
+        let prices = [
+            Price::new(bad, 1.0),
+            Price::new(1.0, bad),
+            sound.with_cache(bad, 1.0),
+            sound.with_cache(1.0, bad),
+        ];
+        for price in prices {
+            assert!(model(price).is_err(), "{price:?}");
+        }
     }
 }

@@ -34,7 +34,7 @@ impl Key {
     }
 
     /// Whether the key names another config file.
-    pub fn is_include(&self) -> bool {
+    pub(crate) fn is_include(&self) -> bool {
         self.is("include.path") || self.is("includeif.*.path")
     }
 

@@ -15,8 +15,6 @@ pub use keys::{is_harmless, runs_a_program};
 pub use places::{config_path, user_config_files};
 pub use survey::Repository;
 
-pub use crate::disk::read_regular;
-
 /// The largest config file that is read.
 pub const LARGEST_CONFIG: u64 = 4 << 20;
 

@@ -16,12 +16,13 @@ mod tree;
 mod watch;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use inbox::Inbox;
 use tracker::{Occasion, Tracker};
 pub use watch::{Lifetime, Watch};
 
+use crate::lock;
 use crate::{Error, PathEntry, PathOptions, PathPolicy, Rule, Source};
 
 /// What a grant allows.
@@ -119,9 +120,4 @@ impl std::fmt::Debug for Paths {
         let policy = self.current();
         f.debug_tuple("Paths").field(&policy.roots()).finish()
     }
-}
-
-/// A listener that panicked must not stop the policy from being kept.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -4,12 +4,10 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::os::fd::OwnedFd;
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::ExitStatus;
 
 use pinfold_policy::{PathEntry, PathOptions, Paths, Source};
-use pinfold_sandbox::{Backend, Child, Command, Config, Executor, HeadStart};
+use pinfold_sandbox::{Backend, Child, Command, Config, Executor, HeadStart, exit_code};
 use pinfold_testkit::World;
 
 /// Makes a test of each case for each backend, `native` included: there a guard's case shows that
@@ -133,14 +131,7 @@ fn be_the_host(backend: Backend, script: OsString) -> ! {
     let executor = Executor::with_head_start(paths.expect("a valid policy"), config, head_start);
     let status = executor.run_attached(Command::new("bash", ["-c".into(), script]));
     executor.close();
-    std::process::exit(as_a_shell_reports(status.expect("the command starts")))
-}
-
-fn as_a_shell_reports(status: ExitStatus) -> i32 {
-    status
-        .code()
-        .or(status.signal().map(|signal| 128 + signal))
-        .expect("a status")
+    std::process::exit(exit_code(status.expect("the command starts")))
 }
 
 /// A shell command that runs `source` in Python. It must hold no single quote.
@@ -228,7 +219,7 @@ impl Job {
             .and_then(|()| self.output.read_to_end(&mut output))
             .expect("the output");
         Outcome {
-            status: as_a_shell_reports(status),
+            status: exit_code(status),
             output: String::from_utf8_lossy(&output).trim_end().to_owned(),
         }
     }

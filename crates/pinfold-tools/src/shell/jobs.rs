@@ -7,13 +7,14 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
 use pinfold_files::{ErrorCode, ToolError};
+use pinfold_sandbox::exit_code;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Value, json};
 
 use super::capture::keep_last;
 use super::process::{End, Process, io_error};
-use super::report::{add_notices, exit_code, signal_name};
+use super::report::{add_notices, signal_name};
 use super::{Command, Shell};
 use crate::{ToolResult, lock};
 

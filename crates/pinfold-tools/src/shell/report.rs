@@ -4,6 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use pinfold_files::{ErrorCode, ToolError};
+use pinfold_sandbox::exit_code;
 use serde_json::{Value, json};
 
 use super::capture::Capture;
@@ -92,13 +93,6 @@ pub(super) fn add_notices(body: &mut Value, mut notices: Vec<String>) {
     if !notices.is_empty() {
         body["notices"] = notices.into();
     }
-}
-
-/// As a shell reports it: 128+N for a signal.
-pub(super) fn exit_code(status: ExitStatus) -> i32 {
-    status
-        .code()
-        .unwrap_or_else(|| 128 + status.signal().unwrap_or(0))
 }
 
 pub(super) fn signal_name(status: ExitStatus) -> Option<String> {

@@ -120,7 +120,7 @@ impl Transcript {
                 let (error, seconds) = (error.trim_end_matches('.'), delay_ms.div_ceil(1000));
                 self.warn(&format!("{error}. Retry {attempt} in {seconds}s.{void}"));
             }
-            Event::Compacting => self.is_compacting = true,
+            Event::Compacting { .. } => self.is_compacting = true,
             Event::Compacted { .. } => {
                 self.is_compacting = false;
                 self.note("The conversation was compacted: a summary has replaced its older part.");

@@ -186,7 +186,13 @@ fn options(setup: &Setup, workspace: &Path, variables: &[(OsString, OsString)]) 
     let options = Options::new(workspace)
         .variables(variables.to_vec())
         .session_exec(true)
-        .backend(setup.backend)
+        .sandbox(setup.backend != Backend::None)
+        .backend(match setup.backend {
+            Backend::Namespaces => pinfold_tools::Backend::Namespaces,
+            Backend::Landlock => pinfold_tools::Backend::Landlock,
+            Backend::Seatbelt => pinfold_tools::Backend::Seatbelt,
+            _ => pinfold_tools::Backend::Auto,
+        })
         .allow_loopback(setup.allow_loopback)
         .unrestricted_network(setup.unrestricted_network)
         .allow_user_namespaces(setup.allow_user_namespaces);

@@ -1,16 +1,19 @@
 //! Everything that an application can choose about a toolbox.
 
+mod groups;
+mod internal;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use pinfold_policy::{PathEntry, Source, Variables};
-use pinfold_sandbox::Backend;
+use pinfold_policy::{PathEntry, Source};
 
+use self::groups::{EnvironmentRules, Execution, NetworkRules, PathRules};
+pub(crate) use self::groups::{Limits, PermissionRules, Surface};
 use crate::approval::Approver;
 use crate::event::Observer;
-use crate::output::Size;
-use crate::{Answer, Approval, Event, Mode, Tool};
+use crate::{Answer, Approval, Backend, Event, Mode, Tool};
 
 /// A toolbox's policy, tools and limits.
 ///
@@ -33,75 +36,6 @@ pub struct Options {
     source: Source,
 }
 
-#[derive(Clone, Debug, Default)]
-pub(crate) struct PathRules {
-    pub(crate) read_roots: Vec<PathEntry>,
-    pub(crate) writable_roots: Vec<PathEntry>,
-    pub(crate) hidden: Vec<PathEntry>,
-    pub(crate) read_only: Vec<PathEntry>,
-    pub(crate) allow_outside_workspace: bool,
-    pub(crate) settings_files: Vec<PathBuf>,
-    pub(crate) config_root: Option<PathBuf>,
-    pub(crate) state_dir: Option<PathBuf>,
-    pub(crate) unprotect: Vec<PathEntry>,
-}
-
-#[derive(Clone, Default)]
-pub(crate) struct EnvironmentRules {
-    pub(crate) variables: Option<Variables>,
-    /// A name with no value is passed through.
-    pub(crate) chosen: Vec<(String, Option<OsString>)>,
-    pub(crate) allow_list: Option<Vec<String>>,
-    pub(crate) secrets: Vec<(String, String)>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct NetworkRules {
-    pub(crate) hosts: Vec<(String, Source)>,
-    pub(crate) publish: Vec<u16>,
-    pub(crate) sockets: Vec<PathBuf>,
-    pub(crate) ssh_agent: bool,
-    pub(crate) allow_loopback: bool,
-    pub(crate) unrestricted: bool,
-}
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Execution {
-    pub(crate) session: bool,
-    pub(crate) unconfined: bool,
-    pub(crate) backend: Backend,
-    pub(crate) max_memory: Option<u64>,
-    pub(crate) max_processes: Option<u32>,
-    pub(crate) max_temp_bytes: Option<u64>,
-    pub(crate) allow_user_namespaces: bool,
-    pub(crate) accept_loss: Vec<String>,
-    pub(crate) helper_path: Option<PathBuf>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Surface {
-    pub(crate) read_only: bool,
-    pub(crate) subset: Option<Vec<String>>,
-    pub(crate) custom: Vec<Tool>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct PermissionRules {
-    pub(crate) mode: Option<Mode>,
-    pub(crate) allow_commands: Vec<String>,
-    pub(crate) deny_commands: Vec<String>,
-    pub(crate) workspace_writes: bool,
-    pub(crate) tools: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Limits {
-    pub(crate) output: Size,
-    pub(crate) file_bytes: u64,
-    pub(crate) bash_timeout: Duration,
-    pub(crate) bash_timeout_max: Duration,
-}
-
 impl Options {
     /// The defaults, for a workspace that is readable and writable.
     pub fn new(workspace: impl Into<PathBuf>) -> Self {
@@ -113,19 +47,15 @@ impl Options {
             execution: Execution::default(),
             surface: Surface::default(),
             permissions: PermissionRules::default(),
-            limits: Limits {
-                output: Size {
-                    lines: 2000,
-                    bytes: 50_000,
-                },
-                file_bytes: 20_000_000,
-                bash_timeout: Duration::from_secs(120),
-                bash_timeout_max: Duration::from_secs(600),
-            },
+            limits: Limits::default(),
             approver: None,
             observer: Observer::default(),
             source: Source::Library,
         }
+    }
+
+    fn entry(&self, path: impl Into<PathBuf>) -> PathEntry {
+        PathEntry::new(path, self.source.clone())
     }
 }
 
@@ -133,33 +63,25 @@ impl Options {
 impl Options {
     /// Makes an existing path readable.
     pub fn read_root(mut self, path: impl Into<PathBuf>) -> Self {
-        self.paths
-            .read_roots
-            .push(PathEntry::new(path, self.source.clone()));
+        self.paths.read_roots.push(self.entry(path));
         self
     }
 
     /// Makes an existing path readable and writable.
     pub fn writable_root(mut self, path: impl Into<PathBuf>) -> Self {
-        self.paths
-            .writable_roots
-            .push(PathEntry::new(path, self.source.clone()));
+        self.paths.writable_roots.push(self.entry(path));
         self
     }
 
     /// Makes a path neither readable nor writable. It need not exist.
     pub fn hide(mut self, path: impl Into<PathBuf>) -> Self {
-        self.paths
-            .hidden
-            .push(PathEntry::new(path, self.source.clone()));
+        self.paths.hidden.push(self.entry(path));
         self
     }
 
     /// Makes a path unwritable, without granting read access. It need not exist.
     pub fn read_only_path(mut self, path: impl Into<PathBuf>) -> Self {
-        self.paths
-            .read_only
-            .push(PathEntry::new(path, self.source.clone()));
+        self.paths.read_only.push(self.entry(path));
         self
     }
 
@@ -171,9 +93,7 @@ impl Options {
 
     /// Lifts one built-in protection, such as `.envrc`. It lifts no other rule.
     pub fn unprotect(mut self, entry: impl Into<PathBuf>) -> Self {
-        self.paths
-            .unprotect
-            .push(PathEntry::new(entry, self.source.clone()));
+        self.paths.unprotect.push(self.entry(entry));
         self
     }
 
@@ -285,7 +205,7 @@ impl Options {
 
     /// Picks the mechanism that confines commands.
     pub fn backend(mut self, backend: Backend) -> Self {
-        self.execution.backend = backend;
+        self.execution.backend = backend.of_sandbox();
         self
     }
 
@@ -434,76 +354,6 @@ impl Options {
     }
 }
 
-/// For Pinfold's own crates. No part of the stable interface.
-#[doc(hidden)]
-impl Options {
-    /// Credits the rules that are added from here on to `source`.
-    pub fn source(mut self, source: Source) -> Self {
-        self.source = source;
-        self
-    }
-
-    /// Says who chose the workspace.
-    pub fn workspace_source(mut self, source: Source) -> Self {
-        self.workspace.source = source;
-        self
-    }
-
-    /// Hides a settings file that was loaded.
-    pub fn settings_file(mut self, path: impl Into<PathBuf>) -> Self {
-        self.paths.settings_files.push(path.into());
-        self
-    }
-
-    /// Sets the mode, unless one was chosen.
-    pub fn default_mode(mut self, mode: Mode) -> Self {
-        self.permissions.mode.get_or_insert(mode);
-        self
-    }
-
-    /// The workspace, as it was given.
-    pub fn workspace(&self) -> &std::path::Path {
-        &self.workspace.path
-    }
-
-    /// The user's variables: those that were given, or else this process's.
-    pub fn user_variables(&self) -> Variables {
-        let given = self.environment.variables.clone();
-        given.unwrap_or_else(Variables::from_process)
-    }
-
-    /// Takes the application's approver out, so that it can be wrapped.
-    pub fn take_approver(&mut self) -> Option<Approver> {
-        self.approver.take()
-    }
-
-    /// Whether the state folder was chosen, and so is not the workspace's own `.pinfold`.
-    pub fn has_own_state_dir(&self) -> bool {
-        self.paths.config_root.is_some() || self.paths.state_dir.is_some()
-    }
-
-    /// The same user, workspace and restrictions, with none of the grants and no tools.
-    pub fn for_helper(&self) -> Self {
-        Self {
-            workspace: self.workspace.clone(),
-            paths: PathRules {
-                read_roots: Vec::new(),
-                writable_roots: Vec::new(),
-                unprotect: Vec::new(),
-                allow_outside_workspace: false,
-                ..self.paths.clone()
-            },
-            environment: EnvironmentRules {
-                chosen: Vec::new(),
-                ..self.environment.clone()
-            },
-            execution: self.execution.clone(),
-            limits: self.limits,
-            ..Self::new("").no_tools().read_only(self.surface.read_only)
-        }
-    }
-}
-
 /// Leaves the variables out, since they hold secrets.
 impl std::fmt::Debug for Options {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -516,21 +366,5 @@ impl std::fmt::Debug for Options {
             .field("permissions", &self.permissions)
             .field("limits", &self.limits)
             .finish_non_exhaustive()
-    }
-}
-
-impl Limits {
-    pub(crate) fn checked(self) -> Result<Self, crate::Error> {
-        let zeros = [
-            ("max_output_lines", self.output.lines == 0),
-            ("max_output_bytes", self.output.bytes == 0),
-            ("max_file_bytes", self.file_bytes == 0),
-            ("bash_timeout", self.bash_timeout.is_zero()),
-            ("bash_timeout_max", self.bash_timeout_max.is_zero()),
-        ];
-        match zeros.iter().find(|(_, is_zero)| *is_zero) {
-            Some((name, _)) => Err(crate::Error::invalid(format!("{name} must be above zero"))),
-            None => Ok(self),
-        }
     }
 }
