@@ -2,13 +2,15 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
-use std::fs::{File, Metadata};
+use std::fs::{DirEntry, File, Metadata};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use rustix::fs::{Mode, OFlags};
+
+use crate::{Error, ErrorKind, is_shortage};
 
 /// The kernel's own limits.
 const MOST_LINKS: usize = 40;
@@ -43,10 +45,17 @@ pub(crate) struct Node {
 }
 
 impl Entry {
-    fn of(path: &Path) -> (Self, Stamp) {
-        let found = path.symlink_metadata();
+    /// Fails only for a shortage.
+    fn of(path: &Path) -> io::Result<(Self, Stamp)> {
+        let found = match path.symlink_metadata() {
+            Err(error) if is_shortage(&error) => return Err(error),
+            found => found,
+        };
         let entry = match &found {
-            Ok(found) if found.is_symlink() => path.read_link().map_or(Self::Missing, Self::Link),
+            Ok(found) if found.is_symlink() => match path.read_link() {
+                Err(error) if is_shortage(&error) => return Err(error),
+                target => target.map_or(Self::Missing, Self::Link),
+            },
             Ok(found) => Self::Node(Node {
                 is_dir: found.is_dir(),
                 identity: (found.dev(), found.ino()),
@@ -57,7 +66,7 @@ impl Entry {
             Err(_) if path.as_os_str().len() >= LONGEST_PATH => Self::Unreachable,
             Err(_) => Self::Missing,
         };
-        (entry, Stamp::new(found.ok()))
+        Ok((entry, Stamp::new(found.ok())))
     }
 }
 
@@ -128,6 +137,8 @@ impl Resolved {
 pub(crate) struct Disk {
     entries: HashMap<OsString, (Entry, Stamp)>,
     contents: HashMap<PathBuf, Stamp>,
+    /// The first look that failed for want of descriptors or memory.
+    shortage: Option<Error>,
 }
 
 impl Disk {
@@ -135,9 +146,25 @@ impl Disk {
         if let Some(known) = self.known(path) {
             return known.clone();
         }
-        let (entry, stamp) = Entry::of(path);
+        let Ok((entry, stamp)) = Entry::of(path).inspect_err(|error| self.note(path, error)) else {
+            return Entry::Unreachable;
+        };
         self.entries.insert(path.into(), (entry.clone(), stamp));
         entry
+    }
+
+    /// Hears of a failed look at `path`, so that a shortage counts whatever the caller makes of it.
+    pub(crate) fn note(&mut self, path: &Path, error: &io::Error) {
+        if is_shortage(error) {
+            let message = format!("{} cannot be checked: {error}", path.display());
+            self.shortage
+                .get_or_insert(Error::new(ErrorKind::BadRules, message));
+        }
+    }
+
+    /// Fails if a shortage left something unseen, which a policy would then not protect.
+    pub(crate) fn check_complete(&self) -> Result<(), Error> {
+        self.shortage.clone().map_or(Ok(()), Err)
     }
 
     pub(crate) fn resolve(&mut self, path: &Path) -> Resolved {
@@ -205,7 +232,10 @@ impl Disk {
             return Ok(None);
         }
         self.remember_content(&file.path);
-        read_regular(&file.path, limit).map(Some)
+        let content = read_regular(&file.path, limit);
+        content
+            .map(Some)
+            .inspect_err(|error| self.note(path, error))
     }
 
     /// The names in a folder, sorted. None when there is no folder.
@@ -215,10 +245,19 @@ impl Disk {
             return Ok(Vec::new());
         }
         self.remember_content(&folder.path);
-        let entries = folder.path.read_dir()?.flatten();
-        let mut names: Vec<_> = entries.map(|entry| entry.file_name()).collect();
+        let mut names: Vec<_> = self
+            .entries_of(&folder.path)?
+            .iter()
+            .map(DirEntry::file_name)
+            .collect();
         names.sort();
         Ok(names)
+    }
+
+    /// A folder's entries, in no order and not remembered.
+    pub(crate) fn entries_of(&mut self, folder: &Path) -> io::Result<Vec<DirEntry>> {
+        let entries = folder.read_dir().and_then(Iterator::collect);
+        entries.inspect_err(|error| self.note(folder, error))
     }
 
     fn remember_content(&mut self, path: &Path) {
@@ -243,7 +282,9 @@ impl Disk {
                 absent.push(path);
                 continue;
             }
-            let (now, latest) = Entry::of(path);
+            let Ok((now, latest)) = Entry::of(path) else {
+                return Some(path.to_owned());
+            };
             let is_rewritten = |content: &Stamp| content.seen != latest.seen;
             if now != *entry || self.contents.get(path).is_some_and(is_rewritten) {
                 return Some(path.to_owned());
@@ -264,7 +305,7 @@ impl Disk {
     /// Whether `path` was seen, and is now bound to something else.
     pub(crate) fn is_rebound(&self, path: &Path) -> bool {
         self.known(path)
-            .is_some_and(|entry| Entry::of(path).0 != *entry)
+            .is_some_and(|entry| !Entry::of(path).is_ok_and(|(now, _)| now == *entry))
     }
 
     /// Whether a change to `path` could change what was seen.

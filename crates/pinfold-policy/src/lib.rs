@@ -11,6 +11,7 @@ pub mod git;
 mod live;
 mod paths;
 mod secrets;
+mod shortage;
 mod source;
 mod sync;
 mod user_dirs;
@@ -25,6 +26,7 @@ pub use paths::{
     Root, Rule,
 };
 pub use secrets::{MaskStream, Secrets};
+pub use shortage::is_shortage;
 pub use source::Source;
 pub use sync::lock;
 pub use user_dirs::UserDirs;

@@ -1,9 +1,11 @@
 //! Fixtures that Pinfold's tests share.
 
+mod descriptors;
 mod needs;
 mod users;
 mod world;
 
+pub use descriptors::Descriptors;
 pub use needs::{cannot_run, program, test_python, wait_until};
 pub use users::{as_each_user, reachable};
 pub use world::{CANARY, World, git, write};

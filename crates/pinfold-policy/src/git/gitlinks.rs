@@ -3,11 +3,13 @@
 //! `git status` runs git in every one of them, so they count even where no folder is searched.
 
 use std::collections::BTreeMap;
-use std::io::ErrorKind;
+use std::collections::btree_map::Entry;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use super::index;
 use crate::disk::{Stamp, read_regular};
+use crate::is_shortage;
 
 const LARGEST_INDEX: u64 = 512 << 20;
 const FILE_TYPE: u32 = 0o170_000;
@@ -26,23 +28,28 @@ struct Reading {
 
 impl Gitlinks {
     /// Relative to the work tree, as they were when the index was last read.
-    pub(super) fn of(&mut self, index: PathBuf) -> &[PathBuf] {
-        let reading = self
-            .0
-            .entry(index)
-            .or_insert_with_key(|index| Reading::of(index));
-        reading.names.as_deref().unwrap_or_default()
+    pub(super) fn of(&mut self, index: &Path) -> io::Result<&[PathBuf]> {
+        let reading = match self.0.entry(index.to_owned()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => unknown.insert(Reading::of(index)?),
+        };
+        Ok(reading.names.as_deref().unwrap_or_default())
     }
 
-    /// Reads the indexes that were written, and says whether their submodules differ.
+    /// Reads the indexes that were written, and says whether their submodules may differ.
     pub(crate) fn have_changed(&mut self) -> bool {
         let mut have_changed = false;
-        for (index, reading) in &mut self.0 {
+        self.0.retain(|index, reading| {
             if reading.stamp.is_stale(index) || index.is_symlink() {
-                let earlier = std::mem::replace(reading, Reading::of(index));
-                have_changed |= earlier.names != reading.names;
+                let Ok(latest) = Reading::of(index) else {
+                    have_changed = true;
+                    return false;
+                };
+                have_changed |= latest.names != reading.names;
+                *reading = latest;
             }
-        }
+            true
+        });
         have_changed
     }
 
@@ -59,7 +66,8 @@ impl Gitlinks {
 }
 
 impl Reading {
-    fn of(path: &Path) -> Self {
+    /// Fails only for a shortage.
+    fn of(path: &Path) -> io::Result<Self> {
         let stamp = Stamp::of(path);
         let names = match read_regular(path, LARGEST_INDEX) {
             // SHA-1 or SHA-256. The wrong guess fails at once.
@@ -67,9 +75,10 @@ impl Reading {
                 .into_iter()
                 .filter_map(|hash_length| gitlinks(&content, hash_length))
                 .reduce(|one, other| [one, other].concat()),
+            Err(error) if is_shortage(&error) => return Err(error),
             Err(error) => (error.kind() == ErrorKind::NotFound).then(Vec::new),
         };
-        Self { stamp, names }
+        Ok(Self { stamp, names })
     }
 }
 

@@ -208,7 +208,12 @@ impl<'a> Survey<'a> {
             .as_ref()
             .filter(|top| self.is_exposed(top) || self.is_exposed(&git_dir))
         {
-            for name in self.gitlinks.of(git_dir.join("index")) {
+            let index = git_dir.join("index");
+            let names = self.gitlinks.of(&index);
+            for name in names
+                .inspect_err(|error| self.disk.note(&index, error))
+                .unwrap_or_default()
+            {
                 self.leads
                     .push(Lead::WorkTree(self.disk.resolve(&top.join(name)).path));
             }

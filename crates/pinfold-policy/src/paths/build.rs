@@ -340,6 +340,7 @@ impl Builder<'_> {
     fn finish(mut self) -> Result<Built, Error> {
         self.policy.sieve = Sieve::new(self.policy.protected.keys());
         self.policy.masks = covers::masks(&self.policy, self.disk);
+        self.disk.check_complete()?;
         if let Some(mask) = self.policy.masks.get(MOST_MASKS) {
             let message = format!(
                 "more than {MOST_MASKS} paths need protection, such as {} ({}). Hide whole folders \

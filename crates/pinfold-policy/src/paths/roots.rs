@@ -68,10 +68,11 @@ impl Basis {
             )),
             _ => {}
         }
+        disk.check_complete()?;
         roots.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(Self {
             links: links.iter().map(|(link, _)| link.clone()).collect(),
-            toolchains: Toolchains::find(&options.variables, &roots, links),
+            toolchains: Toolchains::find(&options.variables, &roots, links)?,
             options,
             roots,
         })

@@ -9,9 +9,9 @@ use super::usual_places::{
     TOOLCHAINS,
 };
 use super::{Provided, Provision, Root, Rule};
-use crate::Variables;
 use crate::disk::{Disk, Resolved, read_regular};
 use crate::env_filter::mentions_a_secret;
+use crate::{Error, Variables};
 
 const MOST_LINKED_PROGRAMS: usize = 512;
 const LARGEST_SETTINGS: u64 = 1 << 20;
@@ -30,7 +30,7 @@ impl Toolchains {
         variables: &Variables,
         roots: &[Root],
         links: Vec<(PathBuf, PathBuf)>,
-    ) -> Self {
+    ) -> Result<Self, Error> {
         let mut search = Search {
             variables,
             roots,
@@ -43,25 +43,15 @@ impl Toolchains {
         search.system();
         search.known_places();
         if rustix::process::geteuid().is_root() {
-            search
-                .with_credentials
-                .extend(closed_to_others(Path::new("/etc")));
+            search.closed_to_others(Path::new("/etc"));
         }
         let path = variables.get("PATH").unwrap_or_default();
         for folder in std::env::split_paths(path).filter(|folder| folder.is_absolute()) {
             search.folder_on_path(&folder);
         }
-        search.finish()
+        search.disk.check_complete()?;
+        Ok(search.finish())
     }
-}
-
-/// What `folder` holds that other users cannot read. Root needs no capability to read its own.
-fn closed_to_others(folder: &Path) -> impl Iterator<Item = PathBuf> {
-    let entries = folder.read_dir().into_iter().flatten().flatten();
-    let is_closed =
-        |found: std::fs::Metadata| found.permissions().mode() & 0o005 == 0 && found.len() > 0;
-    let closed = entries.filter(move |entry| entry.metadata().is_ok_and(is_closed));
-    closed.map(|entry| entry.path())
 }
 
 struct Search<'a> {
@@ -149,6 +139,19 @@ impl Search<'_> {
         Some(folder.join(rest))
     }
 
+    /// Hides what `folder` holds that other users cannot read. Root needs no capability for its own.
+    fn closed_to_others(&mut self, folder: &Path) {
+        for entry in self.disk.entries_of(folder).unwrap_or_default() {
+            match entry.metadata() {
+                Ok(found) if found.permissions().mode() & 0o005 == 0 && found.len() > 0 => {
+                    self.with_credentials.push(entry.path());
+                }
+                Ok(_) => {}
+                Err(error) => self.disk.note(&entry.path(), &error),
+            }
+        }
+    }
+
     fn file(&mut self, path: &Path, holds_secret: fn(&str) -> bool) {
         let Some(file) = self.trusted(path) else {
             return;
@@ -161,7 +164,7 @@ impl Search<'_> {
                 self.with_credentials.push(path.components().collect());
             }
             Ok(_) => self.keep(file, Provision::Toolchain),
-            Err(_) => {}
+            Err(error) => self.disk.note(path, &error),
         }
     }
 
@@ -216,7 +219,7 @@ impl Search<'_> {
     }
 
     fn linked_programs(&mut self, bin: &Path) {
-        let entries = bin.read_dir().into_iter().flatten().flatten();
+        let entries = self.disk.entries_of(bin).into_iter().flatten();
         let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
         for link in links.take(MOST_LINKED_PROGRAMS) {
             self.program(&link.path());

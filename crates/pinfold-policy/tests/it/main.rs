@@ -15,6 +15,7 @@ mod repositories;
 mod roots;
 mod searching;
 mod secrets;
+mod shortage;
 mod toolchains;
 
 use std::path::Path;

@@ -1,0 +1,43 @@
+//! A policy that could not see everything, for want of descriptors, is no policy.
+
+use pinfold_policy::Paths;
+use pinfold_testkit::{Descriptors, World, git};
+
+use crate::{is_masked, open, options};
+
+const PLENTY: usize = 16;
+
+fn with_hooks_elsewhere(world: &World) {
+    git(&world.workspace, &["init"]);
+    git(&world.workspace, &["config", "core.hooksPath", "checks"]);
+    world.write("checks/pre-commit", "");
+}
+
+#[test]
+fn a_policy_is_whole_or_is_refused() {
+    Descriptors::in_own_process(|descriptors| {
+        let world = World::new();
+        with_hooks_elsewhere(&world);
+        for spare in 0..=PLENTY {
+            match descriptors.with_spare(spare, || Paths::open(options(&world))) {
+                Ok(paths) => assert!(is_masked(&paths.current(), "checks"), "{spare}"),
+                Err(error) => {
+                    assert!(error.to_string().contains("Too many open files"), "{error}");
+                    assert!(spare < PLENTY);
+                }
+            }
+        }
+    });
+}
+
+#[test]
+fn a_refresh_fails_during_a_shortage_and_misses_nothing_after_it() {
+    Descriptors::in_own_process(|descriptors| {
+        let world = World::new();
+        git(&world.workspace, &["init"]);
+        let paths = open(&world, |_| {});
+        with_hooks_elsewhere(&world);
+        assert!(descriptors.with_spare(0, || paths.refresh()).is_err());
+        assert!(is_masked(&paths.refresh().unwrap(), "checks"));
+    });
+}
