@@ -4,6 +4,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use pinfold_files::Dir;
+use pinfold_policy::is_shortage;
 use rustix::fs::{FileType, Stat};
 use rustix::io::Errno;
 
@@ -31,7 +32,7 @@ pub(crate) fn is_absent(error: &io::Error) -> bool {
 }
 
 impl Session<'_> {
-    /// What is at a path now. Only `digest`, which is given a file's content, can fail.
+    /// What is at a path now. It fails for a shortage, or if `digest`, given a file's content, does.
     pub(crate) fn observe(
         &self,
         name: &Name,
@@ -45,6 +46,7 @@ impl Session<'_> {
             Ok((Some(node), _)) => Ok(Some(node)),
             Ok((None, stat)) => self.read_file(name, Stamp::of(&stat), mode(&stat), digest),
             Err(error) if is_absent(&error) => Ok(None),
+            Err(error) if is_shortage(&error) => Err(error),
             // Behind a folder that has been shut, it is as it was last seen.
             Err(_) => Ok(self.store.tree.node(name.path().as_os_str()).cloned()),
         }
@@ -68,6 +70,7 @@ impl Session<'_> {
                 Ok(size) if size as u64 > limit => Node::Skipped(Skip::TooLarge),
                 Ok(_) => Node::File(digest(&bytes)?, mode),
                 Err(error) if is_absent(&error) => return Ok(None),
+                Err(error) if is_shortage(&error) => return Err(error),
                 // After `chmod 000` the content is still the one that was saved.
                 Err(_) => {
                     let known = self.store.tree.entries.get(name);

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{PermissionsExt, fchown};
 use std::path::Path;
 
-use pinfold_files::{Dir, Staged};
+use pinfold_files::{Dir, Draft, Staged};
 use rustix::fs::{Mode, RawMode};
 use rustix::io::Errno;
 
@@ -42,17 +42,10 @@ impl Session<'_> {
     /// Removes the temporary files that a killed attempt left beside these paths.
     pub(crate) fn remove_leftovers<'n>(&self, names: impl Iterator<Item = &'n Name>) {
         let folders: BTreeSet<_> = names.filter_map(|name| name.path().parent()).collect();
-        for folder in folders
-            .into_iter()
-            .filter_map(|folder| self.workspace.dir(folder).ok())
-        {
-            let is_leftover = |name: &std::ffi::OsString| {
-                name.as_encoded_bytes()
-                    .starts_with(Staged::PREFIX.as_bytes())
-            };
-            for name in folder.entries().into_iter().flatten().filter(is_leftover) {
-                let _ = folder.remove_file(name);
-            }
+        for folder in folders {
+            let path = self.policy.workspace().join(folder);
+            let may_remove = |name: &OsStr| self.policy.access(&path.join(name), false).can_write();
+            let _ = (self.workspace.dir(folder)).and_then(|dir| Staged::sweep(&dir, may_remove));
         }
     }
 
@@ -113,14 +106,14 @@ impl Session<'_> {
 
     fn write(&self, folder: &Dir, name: &OsStr, content: &Digest, mode: u32) -> io::Result<()> {
         let bytes = self.store.objects.get(content)?;
-        let (staged, mut file) = Staged::file(folder, 0o600)?;
-        file.write_all(&bytes)?;
-        // Root, working in a user's folder, leaves the files theirs.
-        let owner = folder.stat(name).or_else(|_| folder.stat(""))?;
-        let _ = fchown(&file, Some(owner.st_uid), Some(owner.st_gid));
-        file.set_permissions(Permissions::from_mode(mode))?;
-        file.sync_all()?;
-        staged.replace(name)
+        let draft = Draft::write(folder, 0o600, |file| {
+            file.write_all(&bytes)?;
+            // Root, working in a user's folder, leaves the files theirs.
+            let owner = folder.stat(name).or_else(|_| folder.stat(""))?;
+            let _ = fchown(&file, Some(owner.st_uid), Some(owner.st_gid));
+            file.set_permissions(Permissions::from_mode(mode))
+        })?;
+        draft.stage()?.replace(name)
     }
 
     /// Acts in the folder that holds a step's path, which is made writable for that long.

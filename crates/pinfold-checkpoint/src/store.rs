@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use pinfold_files::{Dir, Staged};
-use pinfold_policy::PathPolicy;
+use pinfold_policy::{PathPolicy, is_shortage};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -83,7 +83,10 @@ impl Store {
                 .mode(0o700)
                 .create(&path)?;
             let dir = Dir::open(&path)?;
-            dir.create_dirs("turns", 0o700)?;
+            // What a kill left among the objects goes with the next pruning.
+            for folder in [&dir, &dir.create_dirs("turns", 0o700)?] {
+                let _ = Staged::sweep(folder, |_| true);
+            }
             dir.create_dirs("running", 0o700)?;
             io::Result::Ok(Self {
                 path: path.clone(),
@@ -151,7 +154,8 @@ impl Store {
 
     pub(crate) fn save_tree(&mut self) -> Result<()> {
         let save = || {
-            let (staged, mut file) = Staged::file(&self.dir, 0o600)?;
+            let folder = self.dir.dir("")?;
+            let (staged, mut file) = Staged::file(&folder, 0o600)?;
             file.write_all(&encode(&self.tree)?)?;
             staged.replace("tree")?;
             self.dir.stat("tree")
@@ -183,15 +187,13 @@ impl Store {
 
     /// The turns that are marked as running, and whether each one's process is still there.
     pub(crate) fn running(&self) -> Result<Vec<(TurnId, bool)>> {
-        let is_held = |turn| {
-            let mark = self.dir.read(format!("running/{turn}"));
-            mark.is_ok_and(|mark| matches!(mark.try_lock_shared(), Err(TryLockError::WouldBlock)))
+        let is_held = |turn| match self.dir.read(format!("running/{turn}")) {
+            Err(error) if is_shortage(&error) => Err(error).cannot("list the checkpoints"),
+            mark => Ok(mark
+                .is_ok_and(|mark| matches!(mark.try_lock_shared(), Err(TryLockError::WouldBlock)))),
         };
-        Ok(self
-            .ids("running")?
-            .into_iter()
-            .map(|turn| (turn, is_held(turn)))
-            .collect())
+        let turns = self.ids("running")?.into_iter();
+        turns.map(|turn| Ok((turn, is_held(turn)?))).collect()
     }
 
     pub(crate) fn unmark(&self, turn: TurnId) -> Result<()> {

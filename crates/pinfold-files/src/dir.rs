@@ -7,10 +7,11 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Component, Path, PathBuf};
 
+use pinfold_policy::is_shortage;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
-use crate::Staged;
+use crate::Draft;
 
 const ALWAYS: OFlags = OFlags::NOFOLLOW.union(OFlags::CLOEXEC);
 /// `NONBLOCK`, because opening a FIFO would otherwise wait for its other end.
@@ -76,23 +77,19 @@ impl Dir {
     /// Creates or replaces a file, whole and durably.
     pub fn write_atomic(&self, path: impl AsRef<Path>, bytes: &[u8], mode: u32) -> io::Result<()> {
         let (folder, name) = self.split(path.as_ref(), OFlags::DIRECTORY)?;
-        let (staged, mut file) = Staged::file(&folder, mode)?;
-        file.write_all(bytes)?;
-        file.sync_all()?;
-        staged.replace(name)?;
+        let draft = Draft::write(&folder, mode, |file| file.write_all(bytes))?;
+        draft.stage()?.replace(name)?;
         folder.sync()
     }
 
     /// Removes a file, or a symlink itself.
     pub fn remove_file(&self, path: impl AsRef<Path>) -> io::Result<()> {
-        let (folder, name) = self.split(path.as_ref(), PASS)?;
-        Ok(rustix::fs::unlinkat(folder, name, AtFlags::empty())?)
+        self.unlink(path.as_ref(), AtFlags::empty())
     }
 
     /// Removes an empty folder.
     pub fn remove_dir(&self, path: impl AsRef<Path>) -> io::Result<()> {
-        let (folder, name) = self.split(path.as_ref(), PASS)?;
-        Ok(rustix::fs::unlinkat(folder, name, AtFlags::REMOVEDIR)?)
+        self.unlink(path.as_ref(), AtFlags::REMOVEDIR)
     }
 
     /// The status of a path; of a symlink itself, if it ends in one.
@@ -154,14 +151,24 @@ impl Dir {
             let name = OsStr::from_bytes(entry.file_name().to_bytes());
             match entry.file_type() {
                 _ if name == "." || name == ".." => {}
-                FileType::Unknown => self
-                    .stat(name)
-                    .iter()
-                    .for_each(|stat| each(name, kind(stat))),
+                FileType::Unknown => {
+                    if let Some(stat) = unless_short(self.stat(name))? {
+                        each(name, kind(&stat));
+                    }
+                }
                 known => each(name, known),
             }
         }
         Ok(())
+    }
+
+    /// One name takes no descriptor, so a write that ran out of them can still be taken back.
+    fn unlink(&self, path: &Path, flags: AtFlags) -> io::Result<()> {
+        if is_one_name(path) {
+            return Ok(rustix::fs::unlinkat(self, path, flags)?);
+        }
+        let (folder, name) = self.split(path, PASS)?;
+        Ok(rustix::fs::unlinkat(folder, name, flags)?)
     }
 
     fn regular(&self, path: &Path, flags: OFlags, mode: u32) -> io::Result<File> {
@@ -226,6 +233,14 @@ impl From<OwnedFd> for Dir {
 impl AsFd for Dir {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
+    }
+}
+
+/// Makes `None` of any failure but a shortage, which says nothing about the path.
+pub(crate) fn unless_short<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if is_shortage(&error) => Err(error),
+        result => Ok(result.ok()),
     }
 }
 

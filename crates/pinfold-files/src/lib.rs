@@ -6,7 +6,9 @@
 //! between makes the call fail; it cannot redirect it.
 
 pub mod args;
+mod attributes;
 mod dir;
+mod draft;
 mod edit;
 mod error;
 mod list;
@@ -21,14 +23,16 @@ mod text;
 pub mod walk;
 mod write;
 
+use std::collections::HashSet;
 use std::fmt;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use pinfold_policy::{Paths, Secrets};
 
 pub use dir::Dir;
+pub use draft::Draft;
 pub use error::{ErrorCode, ToolError};
 pub use staged::Staged;
 pub use write::{Change, CommitError, unified_diff};
@@ -44,6 +48,8 @@ pub struct Files {
     limits: Limits,
     secrets: Secrets,
     view: Option<Arc<dyn CommandView>>,
+    /// The folders that have been cleared of what killed writers left.
+    swept: Arc<Mutex<HashSet<PathBuf>>>,
 }
 
 impl Files {
@@ -54,6 +60,7 @@ impl Files {
             limits,
             secrets: Secrets::default(),
             view: None,
+            swept: Arc::default(),
         }
     }
 

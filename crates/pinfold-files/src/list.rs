@@ -27,34 +27,40 @@ impl Files {
         let row = |name: &Path, kind| {
             let path = place.path.join(name);
             if reach.policy.access(&path, kind == FileType::Directory) == Access::Hidden {
-                return None;
+                return Ok(None);
             }
-            let target = match (kind == FileType::Symlink).then(|| reach.place(&path, Need::Read)) {
-                Some(Err(error)) if error.code() == ErrorCode::Denied => return None,
+            let link = (kind == FileType::Symlink).then(|| reach.target(&path));
+            let target = match link.transpose()?.flatten() {
+                Some(Err(error)) if error.code() == ErrorCode::Denied => return Ok(None),
                 Some(Ok(target)) => target.stat,
                 _ => None,
             };
             if target.as_ref().map_or(kind, crate::dir::kind) == FileType::Directory {
-                return Some(Row::Folder(printable(name)));
+                return Ok(Some(Row::Folder(printable(name))));
             }
             let stat = target.or_else(|| folder.stat(name).ok());
-            Some(Row::File(
-                printable(name),
-                stat.map_or(0, |stat| stat.st_size),
-            ))
+            let size = stat.map_or(0, |stat| stat.st_size);
+            Ok(Some(Row::File(printable(name), size)))
         };
 
         let mut rows = Least::new(self.limits.max_output_lines.max(1));
-        let mut total = 0;
+        let (mut total, mut failure) = (0, Ok(()));
         let listed = place.open_dir()?.list(|name, kind| {
-            if !cancel.load(Ordering::Relaxed)
-                && let Some(row) = row(name.as_ref(), kind)
-            {
-                rows.push(row);
-                total += 1;
+            if cancel.load(Ordering::Relaxed) {
+                return;
+            }
+            match row(name.as_ref(), kind) {
+                Ok(Some(row)) => {
+                    rows.push(row);
+                    total += 1;
+                }
+                Ok(None) => {}
+                Err(error) => failure = Err(error),
             }
         });
-        listed.map_err(|error| place.io_error(&error))?;
+        listed
+            .and(failure)
+            .map_err(|error| place.io_error(&error))?;
         if cancel.load(Ordering::Relaxed) {
             return Err(cancelled());
         }

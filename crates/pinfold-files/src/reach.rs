@@ -9,7 +9,7 @@ use pinfold_policy::{Access, PathPolicy, Rule};
 use rustix::fs::{FileType, Stat};
 use rustix::io::Errno;
 
-use crate::dir::{Dir, kind};
+use crate::dir::{Dir, kind, unless_short};
 use crate::resolve::{End, Resolved, Tree};
 use crate::{CommandView, ErrorCode, Files, Result, ToolError};
 
@@ -42,6 +42,9 @@ pub(crate) struct Place {
     pub(crate) is_link: bool,
 }
 
+/// Where a path was resolved, to what, and whether that was in the commands' view.
+type Located = (Tree, Resolved, bool);
+
 impl Files {
     /// What a call may reach. `arguments` is the text in which it names paths.
     pub(crate) fn reach(&self, arguments: &str) -> Reach<'_> {
@@ -61,9 +64,19 @@ impl Reach<'_> {
     pub(crate) fn place(&self, asked: impl AsRef<Path>, need: Need) -> Result<Place> {
         let asked = asked.as_ref();
         check_spelling(asked)?;
-        let (tree, resolved, in_view) = self
-            .locate(&self.absolute(asked), need)
-            .map_err(|error| io_error(&error, &printable(asked)))?;
+        let located = self.locate(&self.absolute(asked), need);
+        let located = located.map_err(|error| io_error(&error, &printable(asked)))?;
+        self.judge(asked, located, need)
+    }
+
+    /// What a symlink in a listing leads to, or why not. The outer error is a shortage.
+    pub(crate) fn target(&self, link: &Path) -> io::Result<Option<Result<Place>>> {
+        let located = unless_short(self.locate(link, Need::Read))?;
+        Ok(located.map(|located| self.judge(link, located, Need::Read)))
+    }
+
+    fn judge(&self, asked: &Path, located: Located, need: Need) -> Result<Place> {
+        let (tree, resolved, in_view) = located;
         let name = self.name(asked, &resolved.path);
         match self.policy.judge_resolved(&resolved.path).access {
             Access::ReadWrite => {}
@@ -161,11 +174,11 @@ impl Reach<'_> {
     }
 
     /// Resolves `path` on the host or, for reading what no root holds, in the commands' view.
-    fn locate(&self, path: &Path, need: Need) -> io::Result<(Tree, Resolved, bool)> {
+    fn locate(&self, path: &Path, need: Need) -> io::Result<Located> {
         let mut path = path.to_owned();
         for _ in 0..MOST_CROSSINGS {
             let host = Tree::host()?;
-            let resolved = host.resolve(&path, &self.policy);
+            let resolved = host.resolve(&path, &self.policy)?;
             let may_be_in_view = match self.policy.judge_resolved(&resolved.path).rule {
                 Rule::NoRoot => true,
                 Rule::OutsideAllowed => matches!(resolved.end, End::Missing),
@@ -180,7 +193,7 @@ impl Reach<'_> {
             };
             let dir = handle.into();
             let tree = Tree { dir, top };
-            let resolved = tree.resolve(known_as, &self.policy);
+            let resolved = tree.resolve(known_as, &self.policy)?;
             match resolved.end {
                 End::Left => path = resolved.path,
                 _ => return Ok((tree, resolved, true)),

@@ -5,12 +5,12 @@ use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use pinfold_policy::{Access, PathPolicy};
+use pinfold_policy::{Access, PathPolicy, is_shortage};
 use rustix::fs::{FileType, Stat};
 use rustix::io::Errno;
 use unicode_normalization::UnicodeNormalization;
 
-use crate::dir::{Dir, kind, same_file};
+use crate::dir::{Dir, kind, same_file, unless_short};
 
 /// The kernel's own limit.
 const MOST_LINKS: usize = 40;
@@ -49,7 +49,9 @@ impl Tree {
     }
 
     /// Resolves an absolute path. The last names need not exist.
-    pub(crate) fn resolve(&self, asked: &Path, policy: &PathPolicy) -> Resolved {
+    ///
+    /// Fails only for a shortage, after which the part that was resolved means nothing.
+    pub(crate) fn resolve(&self, asked: &Path, policy: &PathPolicy) -> io::Result<Resolved> {
         let mut pending: Vec<OsString> = asked.iter().rev().map(OsStr::to_owned).collect();
         let mut path = PathBuf::new();
         let (mut links, mut is_link) = (0, false);
@@ -100,7 +102,10 @@ impl Tree {
                 Err(error) => End::Failed(error),
             },
         };
-        Resolved { path, end, is_link }
+        match end {
+            End::Failed(error) if is_shortage(&error) => Err(error),
+            end => Ok(Resolved { path, end, is_link }),
+        }
     }
 
     /// Finds the last name of `path`, and respells it as it is stored.
@@ -109,15 +114,19 @@ impl Tree {
     fn look_up(&self, path: &mut PathBuf) -> io::Result<Stat> {
         let found = self.dir.stat(self.relative(path));
         let name = path.file_name().unwrap_or_default();
-        let may_differ = !name.is_ascii() || found.as_ref().is_ok_and(|s| self.folds_case(path, s));
-        if may_differ && let Some(stored) = self.stored_name(path, found.as_ref().ok()) {
+        let may_differ = match &found {
+            Err(error) if is_shortage(error) => false,
+            Err(_) => !name.is_ascii(),
+            Ok(stat) => !name.is_ascii() || self.folds_case(path, stat)?,
+        };
+        if may_differ && let Some(stored) = self.stored_name(path, found.as_ref().ok())? {
             path.set_file_name(stored);
             return self.dir.stat(self.relative(path));
         }
         found
     }
 
-    fn folds_case(&self, path: &Path, found: &Stat) -> bool {
+    fn folds_case(&self, path: &Path, found: &Stat) -> io::Result<bool> {
         let name = path.file_name().unwrap_or_default().as_bytes();
         let flip = |&byte: &u8| {
             if byte.is_ascii_alphabetic() {
@@ -128,26 +137,34 @@ impl Tree {
         };
         let flipped = OsString::from_vec(name.iter().map(flip).collect());
         let twin = self.dir.stat(self.relative(&path.with_file_name(&flipped)));
-        flipped.as_bytes() != name && twin.is_ok_and(|twin| same_file(&twin, found))
+        Ok(flipped.as_bytes() != name
+            && unless_short(twin)?.is_some_and(|twin| same_file(&twin, found)))
     }
 
     /// The other spelling under which the folder lists the last name of `path`, if it has one.
-    fn stored_name(&self, path: &Path, found: Option<&Stat>) -> Option<OsString> {
-        let asked = path.file_name()?;
-        let folder = self.dir.dir(self.relative(path.parent()?)).ok()?;
-        let names = folder.entries().ok()?;
+    fn stored_name(&self, path: &Path, found: Option<&Stat>) -> io::Result<Option<OsString>> {
+        let Some((parent, asked)) = path.parent().zip(path.file_name()) else {
+            return Ok(None);
+        };
+        let Some(folder) = unless_short(self.dir.dir(self.relative(parent)))? else {
+            return Ok(None);
+        };
+        let names = unless_short(folder.entries())?.unwrap_or_default();
         if names.iter().any(|name| name == asked) {
-            return None;
+            return Ok(None);
+        }
+        if let Some(found) = found {
+            for name in names {
+                if unless_short(folder.stat(&name))?.is_some_and(|stat| same_file(&stat, found)) {
+                    return Ok(Some(name));
+                }
+            }
+            return Ok(None);
         }
         // Lossy, so that a name that is not UTF-8 can be given as listings print it.
         let composed = |name: &OsStr| name.to_string_lossy().nfc().collect::<String>();
         let wanted = composed(asked);
-        let mut alike = names.into_iter().filter(|name| match found {
-            Some(found) => folder.stat(name).is_ok_and(|stat| same_file(&stat, found)),
-            None => composed(name) == wanted,
-        });
-        alike
-            .next()
-            .filter(|_| found.is_some() || alike.next().is_none())
+        let mut alike = names.into_iter().filter(|name| composed(name) == wanted);
+        Ok(alike.next().filter(|_| alike.next().is_none()))
     }
 }

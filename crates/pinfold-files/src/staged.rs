@@ -1,4 +1,7 @@
 //! Files under temporary names, which is how every write becomes atomic.
+//!
+//! A kill can leave such a name behind. So whoever makes one holds a shared `flock` on the folder,
+//! which the kernel lifts at death: a name that was there when nobody held it is a leftover.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -6,7 +9,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::path::Path;
 
-use rustix::fs::AtFlags;
+use rustix::fs::{AtFlags, FlockOperation, flock};
 use rustix::io::Errno;
 
 use crate::dir::{Dir, is_one_name};
@@ -21,6 +24,24 @@ pub struct Staged<'d> {
 impl<'d> Staged<'d> {
     /// How every temporary name starts.
     pub const PREFIX: &'static str = ".pinfold-tmp-";
+
+    /// Removes the leftovers in `folder` that `may_remove` allows. Fails while a writer is at work.
+    pub fn sweep(folder: &Dir, may_remove: impl Fn(&OsStr) -> bool) -> io::Result<()> {
+        let (mut own, mut leftovers) = (folder.dir("")?, Vec::new());
+        own.list(|name, _| {
+            if is_temporary(name) && may_remove(name) {
+                leftovers.push(name.to_owned());
+            }
+        })?;
+        if !leftovers.is_empty() {
+            flock(&own, FlockOperation::NonBlockingLockExclusive)?;
+            flock(&own, FlockOperation::Unlock)?;
+        }
+        for name in leftovers {
+            let _ = rustix::fs::unlinkat(folder, name, AtFlags::empty());
+        }
+        Ok(())
+    }
 
     /// A new, empty file in `folder`.
     pub fn file(folder: &'d Dir, mode: u32) -> io::Result<(Self, File)> {
@@ -57,7 +78,12 @@ impl<'d> Staged<'d> {
         .0)
     }
 
-    fn make<T>(folder: &'d Dir, make: impl FnOnce(&str) -> io::Result<T>) -> io::Result<(Self, T)> {
+    pub(crate) fn make<T>(
+        folder: &'d Dir,
+        make: impl FnOnce(&str) -> io::Result<T>,
+    ) -> io::Result<(Self, T)> {
+        // Held until `folder` is closed. Where it cannot be had, nor can a sweep's.
+        let _ = flock(folder, FlockOperation::NonBlockingLockShared);
         let name = format!("{}{:016x}", Self::PREFIX, RandomState::new().hash_one(()));
         let made = make(&name)?;
         let name = Some(name);
@@ -69,10 +95,14 @@ impl<'d> Staged<'d> {
         self.rename(name.as_ref())
     }
 
-    /// Like [`Self::replace`], but on failure it stays, and the error names it.
+    /// Like [`Self::replace`], but on failure it stays, under the name that the error gives.
     pub(crate) fn restore(mut self, name: &OsStr) -> Result<(), String> {
-        self.rename(name)
-            .map_err(|_| self.name.take().unwrap_or_default())
+        self.rename(name).map_err(|_| {
+            let temporary = self.name.take().unwrap_or_default();
+            let kept = temporary.replace(Self::PREFIX, ".pinfold-kept-");
+            rustix::fs::renameat(self.folder, &temporary, self.folder, &kept)
+                .map_or(temporary, |()| kept)
+        })
     }
 
     /// Takes the name `name`, which must be free.
@@ -84,7 +114,8 @@ impl<'d> Staged<'d> {
             // The file system lacks the flag.
             Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => match folder.stat(name) {
                 Ok(_) => return Err(Errno::EXIST.into()),
-                Err(_) => self.rename(name)?,
+                Err(error) if error.kind() == io::ErrorKind::NotFound => self.rename(name)?,
+                Err(error) => return Err(error),
             },
             Err(error) => return Err(error.into()),
         }
@@ -97,6 +128,13 @@ impl<'d> Staged<'d> {
         self.name = None;
         Ok(())
     }
+}
+
+fn is_temporary(name: &OsStr) -> bool {
+    let ending = name
+        .as_encoded_bytes()
+        .strip_prefix(Staged::PREFIX.as_bytes());
+    ending.is_some_and(|digits| digits.len() == 16 && digits.iter().all(u8::is_ascii_hexdigit))
 }
 
 impl Drop for Staged<'_> {

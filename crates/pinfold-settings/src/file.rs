@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::Path;
 
+use pinfold_files::{Dir, Draft, Staged};
 use rustix::fs::{Mode, OFlags};
 
 const MAX_BYTES: u64 = 256 * 1024;
@@ -64,18 +65,19 @@ pub(crate) fn create_folder_of(path: &Path) -> io::Result<&Path> {
 /// Replaces a file atomically and durably, keeping its mode, its owner and any link to it.
 pub(crate) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-    let folder = create_folder_of(&target)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    if let Ok(old) = fs::metadata(&target) {
-        if old.uid() != draft.as_file().metadata()?.uid() {
-            std::os::unix::fs::fchown(draft.as_file(), Some(old.uid()), Some(old.gid()))?;
+    let folder = Dir::open(create_folder_of(&target)?.canonicalize()?)?;
+    let _ = Staged::sweep(&folder, |_| true);
+    let draft = Draft::write(&folder, 0o600, |file| {
+        if let Ok(old) = fs::metadata(&target) {
+            if old.uid() != file.metadata()?.uid() {
+                std::os::unix::fs::fchown(&file, Some(old.uid()), Some(old.gid()))?;
+            }
+            file.set_permissions(old.permissions())?;
         }
-        draft.as_file().set_permissions(old.permissions())?;
-    }
-    draft.write_all(bytes)?;
-    draft.as_file().sync_all()?;
-    draft.persist(&target)?;
-    File::open(folder)?.sync_all()
+        file.write_all(bytes)
+    })?;
+    (draft.stage()?).replace(target.file_name().ok_or(ErrorKind::IsADirectory)?)?;
+    folder.sync()
 }
 
 /// A file's text with LF line ends, and how to write it back as it was saved.

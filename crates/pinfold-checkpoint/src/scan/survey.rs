@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use pinfold_files::Staged;
 use pinfold_files::walk::{self, Ignores, Visitor, Walk};
-use pinfold_policy::PathPolicy;
+use pinfold_policy::{PathPolicy, is_shortage};
 
 use crate::error::Context;
 use crate::node::{Name, Node, Skip, mode};
@@ -77,6 +77,7 @@ impl Session<'_> {
             count: (0, &count),
             cancel: &cancel,
             survey: Survey::default(),
+            shortage: Ok(()),
         };
         let walk = Walk {
             start,
@@ -86,14 +87,20 @@ impl Session<'_> {
         let walked = self
             .workspace
             .dir("")
-            .and_then(|dir| walk.run(dir, &Ignores::above(start, policy), surveyor));
+            .and_then(|dir| walk.run(dir, &Ignores::above(start, policy)?, surveyor));
         if cancel.load(Ordering::Relaxed) {
             return Err(Error::new(format!(
                 "the workspace has more than {MOST_PATHS} files: list the generated folders in .gitignore"
             )));
         }
         let mut all = Survey::default();
-        for Surveyor { mut survey, .. } in walked.cannot("list the workspace")? {
+        for Surveyor {
+            mut survey,
+            shortage,
+            ..
+        } in walked.cannot("list the workspace")?
+        {
+            shortage.cannot("list the workspace")?;
             all.changed.append(&mut survey.changed);
             all.unread.append(&mut survey.unread);
             all.shut.append(&mut survey.shut);
@@ -111,6 +118,8 @@ struct Surveyor<'a> {
     count: (usize, &'a AtomicUsize),
     cancel: &'a AtomicBool,
     survey: Survey,
+    /// A folder that is passed over for want of descriptors would have its changes left out.
+    shortage: io::Result<()>,
 }
 
 impl Surveyor<'_> {
@@ -186,6 +195,10 @@ impl Visitor for Surveyor<'_> {
         let enter = match self.compare(entry, known) {
             Ok(enter) => enter,
             Err(error) if is_absent(&error) => return false,
+            Err(error) if is_shortage(&error) => {
+                self.shortage = Err(error);
+                false
+            }
             // In a folder that can be listed and not entered.
             Err(_) => {
                 self.survey
@@ -199,6 +212,10 @@ impl Visitor for Surveyor<'_> {
     }
 
     fn failed(&mut self, path: &Path, error: io::Error) {
+        if is_shortage(&error) {
+            self.shortage = Err(error);
+            return;
+        }
         let relative = path.strip_prefix(self.policy.workspace()).ok();
         self.survey
             .shut

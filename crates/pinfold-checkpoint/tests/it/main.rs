@@ -5,5 +5,6 @@ mod coverage;
 mod ownership;
 mod rig;
 mod round_trip;
+mod shortage;
 mod storage;
 mod trouble;

@@ -53,7 +53,7 @@ impl Search<'_> {
         let (start, policy, cancel) = (&*self.start.path, self.policy, self.cancel);
         let dir = self.start.open_dir()?;
         let ignores = match self.respect_gitignore {
-            true => Ignores::above(start, policy),
+            true => Ignores::above(start, policy).map_err(|error| self.start.io_error(&error))?,
             false => Ignores::default(),
         };
         let visitor = || Searcher {

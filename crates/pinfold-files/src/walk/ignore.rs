@@ -1,7 +1,7 @@
 //! Git's ignore rules: `.gitignore` files, `info/exclude` and the user's own list.
 
 use std::ffi::OsStr;
-use std::io::Read;
+use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use std::sync::Arc;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use pinfold_policy::{Access, PathPolicy};
 
-use crate::Dir;
+use crate::dir::{Dir, unless_short};
 
 /// No more of a list is read.
 const LONGEST_LIST: u64 = 1 << 20;
@@ -25,10 +25,12 @@ pub struct Ignores {
 
 impl Ignores {
     /// The rules that `start` inherits: from the top of its repository or, outside one, of its root.
-    pub fn above(start: &Path, policy: &PathPolicy) -> Self {
+    ///
+    /// Like git, it passes over a list that it may not read. It fails only for a shortage.
+    pub fn above(start: &Path, policy: &PathPolicy) -> io::Result<Self> {
         let mut ignores = Self {
             active: true,
-            users: users_list(policy).and_then(|text| compile(&text)),
+            users: users_list(policy)?.and_then(|text| compile(&text)),
             lists: Vec::new(),
         };
         let mut roots = policy.roots().iter().map(|root| root.path.as_path());
@@ -41,11 +43,11 @@ impl Ignores {
 
         let mut path = top.to_owned();
         for name in start.strip_prefix(top).unwrap_or(Path::new("")) {
-            if let Ok(dir) = Dir::open(&path) {
+            if let Some(dir) = unless_short(Dir::open(&path))? {
                 if path == top {
-                    ignores.enter_repository(&dir, &path, policy);
+                    ignores.enter_repository(&dir, &path, policy)?;
                 }
-                ignores.enter_folder(&dir, &path, policy);
+                ignores.enter_folder(&dir, &path, policy)?;
             }
             path.push(name);
             // Whoever names an ignored folder wants to see what is in it.
@@ -53,23 +55,37 @@ impl Ignores {
                 ignores.lists.clear();
             }
         }
-        ignores
+        Ok(ignores)
     }
 
     /// The rules of the folders above a repository stop at its top.
-    pub(super) fn enter_repository(&mut self, dir: &Dir, path: &Path, policy: &PathPolicy) {
-        if !self.active {
-            return;
+    pub(super) fn enter_repository(
+        &mut self,
+        dir: &Dir,
+        path: &Path,
+        policy: &PathPolicy,
+    ) -> io::Result<()> {
+        if self.active {
+            self.start_over(path);
+            let exclude = match read(dir, ".git/info/exclude")? {
+                None => linked_exclude(dir, path, policy)?,
+                own => own,
+            };
+            self.add(path, exclude.as_deref().and_then(compile));
         }
-        self.start_over(path);
-        let exclude = read(dir, ".git/info/exclude").or_else(|| linked_exclude(dir, path, policy));
-        self.add(path, exclude.as_deref().and_then(compile));
+        Ok(())
     }
 
-    pub(super) fn enter_folder(&mut self, dir: &Dir, path: &Path, policy: &PathPolicy) {
+    pub(super) fn enter_folder(
+        &mut self,
+        dir: &Dir,
+        path: &Path,
+        policy: &PathPolicy,
+    ) -> io::Result<()> {
         if self.active && policy.access(&path.join(".gitignore"), false) != Access::Hidden {
-            self.add(path, read(dir, ".gitignore").as_deref().and_then(compile));
+            self.add(path, read(dir, ".gitignore")?.as_deref().and_then(compile));
         }
+        Ok(())
     }
 
     pub(super) fn ignore(&self, path: &Path, is_dir: bool) -> bool {
@@ -118,53 +134,54 @@ fn literal_braces(line: &str) -> String {
     escaped
 }
 
-fn read(dir: &Dir, path: impl AsRef<Path>) -> Option<String> {
-    let mut bytes = Vec::new();
-    dir.read(path)
-        .ok()?
-        .take(LONGEST_LIST)
-        .read_to_end(&mut bytes)
-        .ok()?;
-    Some(String::from_utf8_lossy(&bytes).into_owned())
+fn read(dir: &Dir, path: impl AsRef<Path>) -> io::Result<Option<String>> {
+    unless_short(dir.read(path).and_then(|file| {
+        let mut bytes = Vec::new();
+        file.take(LONGEST_LIST).read_to_end(&mut bytes)?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }))
 }
 
-fn read_host(path: &Path) -> Option<String> {
-    let path = path.canonicalize().ok()?;
-    read(&Dir::top().ok()?, path.strip_prefix("/").ok()?)
+fn read_host(path: &Path) -> io::Result<Option<String>> {
+    match unless_short(path.canonicalize())? {
+        Some(path) => read(&Dir::top()?, path.strip_prefix("/").unwrap_or(&path)),
+        None => Ok(None),
+    }
 }
 
 /// The exclude list of a worktree or submodule, whose `.git` is a file that anyone may have written.
-fn linked_exclude(dir: &Dir, path: &Path, policy: &PathPolicy) -> Option<String> {
-    let allowed = |file: PathBuf| {
-        policy
-            .judge(&file)
-            .access
-            .can_read()
-            .then(|| read_host(&file))?
+fn linked_exclude(dir: &Dir, path: &Path, policy: &PathPolicy) -> io::Result<Option<String>> {
+    let allowed = |file: PathBuf| match policy.judge(&file).access.can_read() {
+        true => read_host(&file),
+        false => Ok(None),
     };
-    let git = path.join(read(dir, ".git")?.strip_prefix("gitdir:")?.trim());
-    let common = allowed(git.join("commondir")).unwrap_or_default();
+    let pointer = read(dir, ".git")?.unwrap_or_default();
+    let Some(git) = pointer.strip_prefix("gitdir:") else {
+        return Ok(None);
+    };
+    let git = path.join(git.trim());
+    let common = allowed(git.join("commondir"))?.unwrap_or_default();
     allowed(git.join(common.trim()).join("info/exclude"))
 }
 
 /// The file that `core.excludesFile` names, or git's default for it.
-fn users_list(policy: &PathPolicy) -> Option<String> {
-    let home = policy.home()?;
-    let folder = policy
-        .variables()
-        .folder("XDG_CONFIG_HOME", ".config")?
-        .join("git");
-    let named = [home.join(".gitconfig"), folder.join("config")]
-        .iter()
-        .find_map(|config| {
-            read_host(config)?.lines().rev().find_map(|line| {
-                let (key, value) = line.split_once('=')?;
-                let value = value.trim().trim_matches('"');
-                let path = home.join(value.strip_prefix("~/").unwrap_or(value));
-                key.trim()
-                    .eq_ignore_ascii_case("excludesfile")
-                    .then_some(path)
-            })
-        });
-    read_host(&named.unwrap_or_else(|| folder.join("ignore")))
+fn users_list(policy: &PathPolicy) -> io::Result<Option<String>> {
+    let config_home = policy.variables().folder("XDG_CONFIG_HOME", ".config");
+    let Some((home, config_home)) = policy.home().zip(config_home) else {
+        return Ok(None);
+    };
+    for config in [home.join(".gitconfig"), config_home.join("git/config")] {
+        if let Some(named) = read_host(&config)?.as_deref().and_then(excludes_file) {
+            return read_host(&home.join(named.strip_prefix("~/").unwrap_or(named)));
+        }
+    }
+    read_host(&config_home.join("git/ignore"))
+}
+
+fn excludes_file(config: &str) -> Option<&str> {
+    config.lines().rev().find_map(|line| {
+        let (key, value) = line.split_once('=')?;
+        let is_wanted = key.trim().eq_ignore_ascii_case("excludesfile");
+        is_wanted.then(|| value.trim().trim_matches('"'))
+    })
 }

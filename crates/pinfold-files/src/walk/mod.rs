@@ -173,10 +173,10 @@ impl Walk<'_> {
 
         let mut ignores = above.clone();
         if has_git {
-            ignores.enter_repository(&dir, &path, self.policy);
+            ignores.enter_repository(&dir, &path, self.policy)?;
         }
         if has_rules {
-            ignores.enter_folder(&dir, &path, self.policy);
+            ignores.enter_folder(&dir, &path, self.policy)?;
         }
         let folder = Arc::new(Folder { dir, path, ignores });
         let job = |batch| Job::Visit(folder.clone(), batch);

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{File, TryLockError};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -12,7 +13,8 @@ use std::time::{Duration, Instant};
 use rustix::fs::Stat;
 
 use super::{Change, Step};
-use crate::dir::{Dir, same_file};
+use crate::dir::{Dir, same_file, unless_short};
+use crate::reach::io_error;
 use crate::{ErrorCode, Result, ToolError};
 
 /// Any program can hold a file's lock for ever, so the wait for one that does not move has an end.
@@ -22,6 +24,9 @@ const POLL: Duration = Duration::from_millis(2);
 /// Each lock takes a descriptor. A larger patch has, for its other files, only the check that is
 /// made just before the renames.
 const MOST_HELD: usize = 128;
+
+/// A file system that gives a file a new number at each look would never let its lock seem current.
+const MOST_MISSES: usize = 1000;
 
 static BUSY: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 static RELEASED: Condvar = Condvar::new();
@@ -48,7 +53,11 @@ impl Locks {
         let mut steps: Vec<_> = change.steps.iter().collect();
         steps.sort_by_key(|step| &step.path);
         steps.truncate(MOST_HELD);
-        steps.into_iter().try_for_each(|step| locks.flock(step))?;
+        for step in steps {
+            locks
+                .flock(step)
+                .map_err(|error| not_locked(step, &error))?;
+        }
         Ok(locks)
     }
 
@@ -64,34 +73,44 @@ impl Locks {
     }
 
     /// A file that cannot be opened needs no lock: committing it fails, or creates it exclusively.
-    fn flock(&mut self, step: &Step) -> Result<()> {
-        let open = || {
-            let file = Dir::top()
-                .ok()?
-                .read(step.path.strip_prefix("/").ok()?)
-                .ok()?;
-            rustix::fs::fstat(&file).ok().map(|stat| (file, stat))
-        };
-        let mut waited_for = None::<(Stat, Instant)>;
-        while let Some((file, stat)) = open().filter(|(_, stat)| !self.holds(stat)) {
+    fn flock(&mut self, step: &Step) -> io::Result<()> {
+        let (top, path) = (
+            Dir::top()?,
+            step.path.strip_prefix("/").unwrap_or(&step.path),
+        );
+        let (mut waited_for, mut misses) = (None::<(Stat, Instant)>, 0);
+        while misses < MOST_MISSES
+            && let Some(file) = unless_short(top.read(path))?
+            && let stat = rustix::fs::fstat(&file)?
+            && !self.holds(&stat)
+        {
             if let Err(TryLockError::WouldBlock) = file.try_lock() {
                 let unmoved = waited_for
                     .filter(|(last, _)| same_file(last, &stat) && last.st_mtime == stat.st_mtime);
                 let (_, since) = waited_for.insert(unmoved.unwrap_or((stat, Instant::now())));
                 if since.elapsed() > PATIENCE {
-                    let name = &*step.name;
-                    let message = format!("Another program has locked {name}. Wait for it to end.");
-                    return Err(ToolError::new(ErrorCode::IoError, message).with("path", name));
+                    return Err(io::ErrorKind::WouldBlock.into());
                 }
                 std::thread::sleep(POLL);
-            } else if open().is_some_and(|(_, now)| same_file(&now, &stat)) {
+            } else if unless_short(top.stat(path))?.is_some_and(|now| same_file(&now, &stat)) {
                 // Still the file at that path: the last holder may have renamed another over it.
                 self.files.push((file, stat));
                 break;
+            } else {
+                misses += 1;
             }
         }
         Ok(())
     }
+}
+
+fn not_locked(step: &Step, error: &io::Error) -> ToolError {
+    let name = &*step.name;
+    if error.kind() != io::ErrorKind::WouldBlock {
+        return io_error(error, name);
+    }
+    let message = format!("Another program has locked {name}. Wait for it to end.");
+    ToolError::new(ErrorCode::IoError, message).with("path", name)
 }
 
 impl Drop for Locks {

@@ -5,7 +5,9 @@ mod diff;
 mod lock;
 mod transaction;
 
+use std::ffi::OsStr;
 use std::io::Read;
+use std::sync::PoisonError;
 
 pub use self::change::{Change, CommitError};
 pub(crate) use self::change::{Original, Step};
@@ -13,7 +15,7 @@ pub use self::diff::unified_diff;
 use self::lock::Locks;
 use crate::args::{Write, WriteFile};
 use crate::reach::{Need, Place, Reach, required};
-use crate::{ErrorCode, Files, Result, ToolError};
+use crate::{Dir, ErrorCode, Files, Result, Staged, ToolError};
 
 /// How often a call starts again because a program that takes no lock changed its file.
 const MOST_ATTEMPTS: usize = 8;
@@ -22,6 +24,7 @@ impl Files {
     /// Runs a writing tool. Calls on one file take turns, across processes too.
     pub fn write(&self, call: &Write) -> Result<Change> {
         let mut change = self.prepare(call)?;
+        self.sweep(&change);
         let mut locks = Locks::take(&change)?;
         for _ in 1..MOST_ATTEMPTS {
             match transaction::commit(&change, &self.reach("")) {
@@ -50,8 +53,22 @@ impl Files {
 
     /// Makes exactly the change that was prepared, if the policy still allows it.
     pub fn commit(&self, change: &Change) -> Result<(), CommitError> {
+        self.sweep(change);
         let _locks = Locks::take(change)?;
         transaction::commit(change, &self.reach(""))
+    }
+
+    /// Clears each folder, before the first write in it, of what killed writers left.
+    fn sweep(&self, change: &Change) {
+        let policy = self.paths.current();
+        let swept = || self.swept.lock().unwrap_or_else(PoisonError::into_inner);
+        for folder in change.steps.iter().map(Step::folder) {
+            let may_remove = |name: &OsStr| policy.access(&folder.join(name), false).can_write();
+            let sweep = |dir| Staged::sweep(&dir, may_remove);
+            if !swept().contains(folder) && Dir::open(folder).and_then(sweep).is_ok() {
+                swept().insert(folder.to_owned());
+            }
+        }
     }
 
     fn prepare_file(&self, args: &WriteFile) -> Result<Change> {

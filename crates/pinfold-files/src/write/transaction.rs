@@ -1,20 +1,23 @@
 //! Puts a change on disk: all of its files, or none.
 //!
-//! Whatever needs space happens first, under temporary names. Only renames follow, and each but
+//! The new files are written first, beside their places. Only renames follow, and each but
 //! the last keeps the file that it displaces, so that a failure can put everything back.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, AtFlags};
 
 use super::{Change, CommitError, Step};
+use crate::attributes::inherit;
 use crate::reach::{Need, Reach, io_error};
-use crate::{Dir, ErrorCode, Result, Staged, ToolError};
+use crate::{Dir, Draft, ErrorCode, Result, Staged, ToolError};
+
+/// An unnamed file takes a descriptor, so the rest of a large patch's files are named at once.
+const MOST_UNNAMED: usize = 32;
 
 pub(super) fn commit(change: &Change, reach: &Reach<'_>) -> Result<(), CommitError> {
     let mut folders = Folders::default();
@@ -24,30 +27,35 @@ pub(super) fn commit(change: &Change, reach: &Reach<'_>) -> Result<(), CommitErr
         }
         folders.open(step.folder(), step, reach)?;
     }
-    let steps = || {
-        change
-            .steps
-            .iter()
-            .map(|step| (step, &folders.open[step.folder()]))
-    };
+    // New files come first and deletions last, so that a kill loses no content that is moving.
+    let mut steps: Vec<_> = (change.steps.iter())
+        .map(|step| (step, &folders.open[step.folder()]))
+        .collect();
+    steps.sort_by_key(|(step, _)| (step.after.is_none(), step.before.is_some()));
+    let check_all = || (steps.iter()).try_for_each(|(step, folder)| check_unchanged(step, folder));
 
-    steps().try_for_each(|(step, folder)| check_unchanged(step, folder))?;
-    let mut staged = Vec::new();
-    for (step, folder) in steps() {
+    check_all()?;
+    let mut drafts = Vec::new();
+    for &(step, folder) in &steps {
+        let Some(bytes) = &step.after else { break };
         let source = change.source_of(step);
-        let file = stage(step, folder, source, &folders.open[source.folder()]);
-        staged.push(file.map_err(|error| step.failed(&error))?);
+        let mut file = draft(step, folder, bytes, source, &folders.open[source.folder()]);
+        if drafts.len() >= MOST_UNNAMED {
+            file = file.and_then(Draft::stage).map(Draft::from);
+        }
+        drafts.push(file.map_err(|error| step.failed(&error))?);
     }
     // Flushing takes long enough for an editor to save.
-    steps().try_for_each(|(step, folder)| check_unchanged(step, folder))?;
+    check_all()?;
 
-    let mut journal = Vec::new();
-    for (index, ((step, folder), new)) in steps().zip(staged).enumerate() {
-        let is_last = index + 1 == change.steps.len();
-        if let Err(error) = switch(step, folder, new, is_last, &mut journal) {
+    let (mut drafts, mut journal) = (drafts.into_iter(), Vec::new());
+    for (index, &(step, folder)) in steps.iter().enumerate() {
+        let is_last = index + 1 == steps.len();
+        if let Err(error) = switch(step, folder, drafts.next(), is_last, &mut journal) {
             return Err(roll_back(journal, step, &error));
         }
     }
+    drop(drafts);
     drop(journal);
     folders.created.clear();
     // The change is made by now, so an error here would only make the model repeat it.
@@ -88,12 +96,13 @@ impl Folders {
                 return Err(step.failed(&io::Error::other(gone)).into());
             }
             let (parent, name) = split(path);
+            // First, since it may be made and then fail to open.
+            self.created.push(path.to_owned());
             let created = self.open[parent].create_dirs(name, 0o777);
             self.open.insert(
                 path.to_owned(),
                 created.map_err(|error| step.failed(&error))?,
             );
-            self.created.push(path.to_owned());
         }
         Ok(())
     }
@@ -128,15 +137,13 @@ fn check_unchanged(step: &Step, folder: &Dir) -> Result<(), CommitError> {
 }
 
 /// Writes the new content beside its place, with the mode and owner of `source`'s file.
-fn stage<'d>(
+fn draft<'d>(
     step: &Step,
     folder: &'d Dir,
+    bytes: &[u8],
     source: &Step,
     source_folder: &Dir,
-) -> io::Result<Option<Staged<'d>>> {
-    let Some(bytes) = &step.after else {
-        return Ok(None);
-    };
+) -> io::Result<Draft<'d>> {
     if step.before.is_some() {
         // A rename asks only the folder's permission, and would get round the file's.
         rustix::fs::accessat(folder, step.file_name(), Access::WRITE_OK, AtFlags::empty())?;
@@ -151,54 +158,10 @@ fn stage<'d>(
         (None, Some(true)) => 0o777,
         (None, _) => 0o666,
     };
-    let (staged, mut file) = Staged::file(folder, mode)?;
-    file.write_all(bytes)?;
-    if let Some(old) = old {
-        inherit(&old, &file, step.executable)?;
-    }
-    file.sync_all()?;
-    Ok(Some(staged))
-}
-
-fn inherit(old: &File, new: &File, executable: Option<bool>) -> io::Result<()> {
-    let (was, is) = (old.metadata()?, new.metadata()?);
-    if was.uid() != is.uid() {
-        fchown(new, Some(was.uid()), None).map_err(|_| {
-            io::Error::other("it belongs to another user, and replacing it would change its owner")
-        })?;
-    }
-    if was.gid() != is.gid() {
-        // A file of one's own in a group that is not: common in containers, and no reason to stop.
-        let _ = fchown(new, None, Some(was.gid()));
-    }
-    #[cfg(target_os = "linux")]
-    copy_attributes(old, new);
-    let mode = was.mode() & 0o7777;
-    let mode = match executable {
-        Some(true) => mode | (mode & 0o444) >> 2,
-        Some(false) => mode & !0o111,
-        None => mode,
-    };
-    if mode == is.mode() & 0o7777 {
-        return Ok(());
-    }
-    new.set_permissions(Permissions::from_mode(mode))
-}
-
-/// Access lists and labels, as far as this user may set them. A write drops file capabilities.
-#[cfg(target_os = "linux")]
-fn copy_attributes(old: &File, new: &File) {
-    const LARGEST: usize = 64 * 1024;
-    let (mut names, mut value) = (vec![0; LARGEST], vec![0; LARGEST]);
-    let length = rustix::fs::flistxattr(old, &mut names[..]).unwrap_or(0);
-    for name in names[..length].split(|&byte| byte == 0) {
-        if name != b"security.capability"
-            && let Ok(length) = rustix::fs::fgetxattr(old, name, &mut value[..])
-        {
-            let flags = rustix::fs::XattrFlags::empty();
-            let _ = rustix::fs::fsetxattr(new, name, &value[..length], flags);
-        }
-    }
+    Draft::write(folder, mode, |file| {
+        file.write_all(bytes)?;
+        old.map_or(Ok(()), |old| inherit(&old, file, step.executable))
+    })
 }
 
 /// How to take back one step: put the old file back, or remove the one that was created.
@@ -211,26 +174,32 @@ struct Undo<'a> {
 fn switch<'a>(
     step: &'a Step,
     folder: &'a Dir,
-    new: Option<Staged<'a>>,
+    new: Option<Draft<'a>>,
     is_last: bool,
     journal: &mut Vec<Undo<'a>>,
 ) -> io::Result<()> {
     let name = step.file_name();
     let mut record = |old| journal.push(Undo { step, folder, old });
-    match new {
-        None => record(Some(Staged::aside(folder, name)?)),
-        Some(new) if step.before.is_none() => new.create(name).map(|()| record(None))?,
-        Some(new) if is_last => new.replace(name)?,
-        Some(new) => match Staged::link(folder, name) {
-            Ok(old) => new.replace(name).map(|()| record(Some(old)))?,
-            // Without hard links, the name is empty for an instant.
-            Err(_) => {
-                record(Some(Staged::aside(folder, name)?));
-                new.replace(name)?;
-            }
-        },
+    match (new.map(Draft::stage).transpose()?, &step.before) {
+        (None, _) if is_last => folder.remove_file(name),
+        (None, _) => Staged::aside(folder, name).map(|old| record(Some(old))),
+        (Some(new), None) => new.create(name).map(|()| record(None)),
+        (Some(new), Some(_)) if is_last => new.replace(name),
+        (Some(new), Some(before)) => {
+            // A copy, where the file system has no hard links.
+            let old =
+                Staged::link(folder, name).or_else(|_| copy_of(folder, name, &before.bytes))?;
+            new.replace(name).map(|()| record(Some(old)))
+        }
     }
-    Ok(())
+}
+
+fn copy_of<'d>(folder: &'d Dir, name: &OsStr, bytes: &[u8]) -> io::Result<Staged<'d>> {
+    let fill = |copy: &mut File| {
+        copy.write_all(bytes)?;
+        inherit(&folder.read(name)?, copy, None)
+    };
+    Draft::write(folder, 0o600, fill)?.stage()
 }
 
 fn roll_back(journal: Vec<Undo<'_>>, failed: &Step, error: &io::Error) -> CommitError {
@@ -266,7 +235,7 @@ fn split(path: &Path) -> (&Path, &OsStr) {
 }
 
 impl Step {
-    fn folder(&self) -> &Path {
+    pub(super) fn folder(&self) -> &Path {
         split(&self.path).0
     }
 

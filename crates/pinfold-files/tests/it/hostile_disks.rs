@@ -155,6 +155,21 @@ mod mounts {
     }
 
     #[test]
+    fn a_write_needs_no_proc() {
+        with_own_mounts(|| {
+            let rig = Rig::new();
+            let file = rig.write("f", "old");
+            std::fs::set_permissions(&file, PermissionsExt::from_mode(0o751)).unwrap();
+            let flags = rustix::mount::MountFlags::empty();
+            rustix::mount::mount("empty", "/proc", "tmpfs", flags, None).unwrap();
+            rig.ok("write_file", json!({"path": "f", "content": "new"}));
+            assert_eq!(rig.read("f"), "new");
+            assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o751);
+            assert_eq!(tree(&rig.workspace).len(), 1);
+        });
+    }
+
+    #[test]
     fn a_mount_point_is_an_error_and_the_files_before_it_are_put_back() {
         with_own_mounts(|| {
             let rig = Rig::new();
