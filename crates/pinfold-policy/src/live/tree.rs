@@ -10,15 +10,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustix::io::Errno;
-
 use super::events::{Subscription, subscribe};
 use super::inbox::{Event, Inbox};
 use super::listing::{Listing, Scope, is_telling};
 use super::spread;
 use crate::disk::{Interest, Stamp};
 use crate::paths::Find;
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, is_shortage};
 
 pub(super) const MOST_FOLDERS: usize = 200_000;
 
@@ -324,8 +322,7 @@ impl Sighting<'_> {
     /// An error that says nothing of the folder, which must not pass for an empty one.
     fn shortage(&self) -> Option<Error> {
         let cause = self.listing.as_ref().err()?;
-        let errno = Errno::from_io_error(cause)?;
-        matches!(errno, Errno::MFILE | Errno::NFILE | Errno::NOMEM).then(|| {
+        is_shortage(cause).then(|| {
             let folder = &self.errand.path;
             let message = format!("cannot search {folder:?} for what to protect: {cause}");
             Error::new(ErrorKind::BadRules, message)
