@@ -11,7 +11,11 @@ mod stderr_tap;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    match commands::run(std::env::args_os().collect()) {
+    let arguments: Vec<_> = std::env::args_os().collect();
+    if arguments.get(1).is_some_and(|first| first == "exec") {
+        pinfold_sandbox::fork_helper();
+    }
+    match commands::run(arguments) {
         Ok(status) => status.into(),
         Err(failure) => failure.report().into(),
     }

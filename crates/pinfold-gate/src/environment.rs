@@ -1,5 +1,6 @@
 //! The variables and files through which commands find the gate, and trust whom the user trusts.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use pinfold_policy::resolve;
@@ -151,11 +152,13 @@ fn certificates(state: &State) -> &[Certificates] {
     };
     state.certificates.get_or_init(|| {
         let mut found = Vec::<Certificates>::new();
+        let mut tried = HashSet::new();
         for (name, value) in among(user, &CERTIFICATE_VARIABLES) {
             let path = Path::new(value);
             if let Some(same) = found.iter_mut().find(|other| other.original == path) {
                 same.variables.push(name.to_owned());
-            } else if !is_visible(path)
+            } else if tried.insert(path)
+                && !is_visible(path)
                 && let Some(text) = user.read(path)
             {
                 found.push(Certificates {

@@ -10,6 +10,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::process::ExitStatus;
+use std::time::Duration;
 
 use libc::{
     SIGALRM, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, SIGUSR1,
@@ -29,9 +30,14 @@ use crate::{Child, Command, Result, wire};
 const TO_THE_GROUP: [i32; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGWINCH];
 const TO_THE_COMMAND: [i32; 3] = [SIGUSR1, SIGUSR2, SIGALRM];
 
+/// Many commands are over by then, and are spared what only a longer one needs.
+const BRIEF: Duration = Duration::from_millis(10);
+
+/// Calls `lasts` once the command has run for more than a moment.
 pub(crate) fn run(
     mut command: Command,
     launch: impl FnOnce(Command, Attachment) -> Result<Child>,
+    lasts: impl FnOnce(),
 ) -> Result<ExitStatus> {
     // In a pipeline the neighbours need the terminal too, so the command gets it only on demand.
     let is_interactive =
@@ -58,20 +64,25 @@ pub(crate) fn run(
         },
     )?;
 
+    let mut lasts = Some(lasts);
     loop {
-        let [changed, _] = wire::ready([child.as_fd(), signals.as_fd()], None);
+        let patience = lasts.is_some().then_some(BRIEF);
+        let [changed, _] = wire::ready([child.as_fd(), signals.as_fd()], patience);
         for number in signals.take() {
             child.tell(&ToWarden::Signal {
                 number,
                 group: TO_THE_GROUP.contains(&number),
             });
         }
-        if !changed {
-            continue;
+        let change = changed.then(|| child.next_change());
+        if let Some(Change::Ended(status)) = change {
+            return Ok(status);
         }
-        let signal = match child.next_change() {
-            Change::Ended(status) => return Ok(status),
-            Change::Stopped(signal) => signal,
+        if let Some(lasts) = lasts.take() {
+            lasts();
+        }
+        let Some(Change::Stopped(signal)) = change else {
+            continue;
         };
         let wants_terminal = matches!(signal, SIGTTIN | SIGTTOU);
         let had_terminal = terminal.take_back();

@@ -31,6 +31,8 @@ struct Shared {
 struct State {
     closed: bool,
     head_start: Option<HeadStart>,
+    /// Whether the policy was made for the next command, which then need not look at it all again.
+    has_new_policy: bool,
     /// Owns `tmpdir` whenever no session's sandbox does.
     spare: Option<Arc<Keeper>>,
     session: Option<Arc<Sandbox>>,
@@ -54,11 +56,15 @@ impl Executor {
         }))
     }
 
-    /// As [`Self::new`], with a helper that is already on its way.
+    /// As [`Self::new`], for a caller that has just opened `paths` and will run a command at once.
     pub fn with_head_start(paths: Paths, config: Config, head_start: HeadStart) -> Self {
         let head_start = Some(head_start).filter(|started| started.suits(&config));
         let executor = Self::new(paths, config);
-        lock(&executor.0.state).head_start = head_start;
+        *lock(&executor.0.state) = State {
+            head_start,
+            has_new_policy: true,
+            ..State::default()
+        };
         executor
     }
 
@@ -76,6 +82,8 @@ impl Executor {
 
     /// Starts a command with no terminal.
     pub fn spawn(&self, command: Command) -> Result<Child> {
+        self.tmpdir()?;
+        self.0.watch(Lifetime::Session);
         self.launch(command, None)
     }
 
@@ -85,8 +93,11 @@ impl Executor {
     /// This changes the process's signal handlers until it returns, so run one at a time.
     pub fn run_attached(&self, command: Command) -> Result<ExitStatus> {
         lock(&self.0.state).terminal = attached::terminal();
-        attached::run(command, |command, attachment| {
-            self.launch(command, Some(attachment))
+        let launch = |command, attachment| self.launch(command, Some(attachment));
+        attached::run(command, launch, || {
+            self.0.watch(Lifetime::OneCommand);
+            // The watch reports only what changes from now on.
+            self.0.sync(&mut lock(&self.0.state));
         })
     }
 
@@ -143,12 +154,9 @@ impl Executor {
 
     fn launch(&self, command: Command, attachment: Option<Attachment>) -> Result<Child> {
         self.tmpdir()?;
-        self.0.watch(if attachment.is_some() {
-            Lifetime::OneCommand
-        } else {
-            Lifetime::Session
-        });
-        self.0.paths.refresh().map_err(Error::unavailable)?;
+        if !std::mem::take(&mut lock(&self.0.state).has_new_policy) {
+            self.0.paths.refresh().map_err(Error::unavailable)?;
+        }
         self.0.sandbox(command.sealed)?.spawn(command, attachment)
     }
 }

@@ -1,6 +1,6 @@
 //! Starts the helper before there is a policy.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
@@ -51,6 +51,11 @@ impl HeadStart {
             backend::warm_up(config, keeper);
         }
         Ok(started)
+    }
+
+    /// The commands' `$TMPDIR`, which the policy can be given from the start.
+    pub fn tmpdir(&self) -> &Path {
+        self.tmpdir.path()
     }
 
     /// Only `$TMPDIR`, and a keeper that will remove it.

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::{self, Stdio};
 use std::sync::Mutex;
 
+use rustix::io::retry_on_intr;
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use serde::de::DeserializeOwned;
 
 use crate::error::{Step, ended};
@@ -14,15 +16,34 @@ use crate::protocol::{GREETING, HELPER_VARIABLE, Reply, ToKeeper};
 use crate::wire::Channel;
 use crate::{Config, Error, Result, backend, lock, sys};
 
+/// The keeper that [`fork_helper`] made, until it is needed.
+static FORKED: Mutex<Option<(Pid, Channel)>> = Mutex::new(None);
+
+/// Gives a program that will run one command, and then exit, a cheaper start.
+///
+/// Call it first in `main`: the helper gets a copy of whatever has been read into memory. It does
+/// nothing once there is a second thread, or on other systems than Linux.
+pub fn fork_helper() {
+    #[cfg(target_os = "linux")]
+    if let Ok((channel, theirs)) = Channel::pair()
+        && let Ok(process) = sys::offshoot::fork_keeper(theirs)
+    {
+        *lock(&FORKED) = Some((process, channel));
+    }
+}
+
 /// A running keeper. Dropping it ends every process below it and removes its folder.
 pub(crate) struct Keeper {
     program: PathBuf,
+    /// Its host is about to exit, and so need not reap it.
+    is_forked: bool,
     /// `None` once closed.
     line: Mutex<Option<Line>>,
 }
 
 struct Line {
-    process: process::Child,
+    /// `None` once reaped.
+    process: Option<Pid>,
     channel: Channel,
     greeted: bool,
     annexes: Vec<PathBuf>,
@@ -40,40 +61,22 @@ impl Keeper {
                 )
             })?,
         };
-        let (channel, theirs) = Channel::pair().step("make a socket for the sandbox helper")?;
-        // Sent first: from its first instruction on, the keeper cleans up after a killed host.
-        channel
-            .send(&ToKeeper::Own(folder.to_owned()))
-            .step("talk to the sandbox helper")?;
-        let loader_variables = [
-            "LD_LIBRARY_PATH",
-            "DYLD_LIBRARY_PATH",
-            "DYLD_FALLBACK_LIBRARY_PATH",
-        ]
-        .into_iter()
-        .filter_map(|name| Some((name, std::env::var_os(name)?)));
-        let process = process::Command::new(&program)
-            .arg0("pinfold-helper")
-            .env_clear()
-            .envs(loader_variables)
-            .env(HELPER_VARIABLE, "1")
-            .stdin(theirs)
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            // What is sent to the host's process group must leave the keeper to clean up.
-            .process_group(0)
-            .spawn()
-            .step(format_args!(
-                "start the sandbox helper {}",
-                program.display()
-            ))?;
+        let own = ToKeeper::Own(folder.to_owned());
+        let forked = lock(&FORKED)
+            .take_if(|(_, channel)| config.helper_path.is_none() && channel.send(&own).is_ok());
+        let is_forked = forked.is_some();
+        let (process, channel) = forked.map_or_else(|| spawn(&program, &own), Ok)?;
         let line = Mutex::new(Some(Line {
-            process,
+            process: Some(process),
             channel,
             greeted: false,
             annexes: Vec::new(),
         }));
-        Ok(Self { program, line })
+        Ok(Self {
+            program,
+            is_forked,
+            line,
+        })
     }
 
     /// Creates a private host folder outside `$TMPDIR`, which is removed when the keeper ends.
@@ -124,7 +127,7 @@ impl Keeper {
     pub(crate) fn has_exited(&self) -> bool {
         lock(&self.line)
             .as_mut()
-            .is_none_or(|line| !matches!(line.process.try_wait(), Ok(None)))
+            .is_none_or(|line| line.running().is_none())
     }
 
     /// Returns once every process below the keeper has ended.
@@ -137,21 +140,60 @@ impl Keeper {
             && line.channel.receive::<()>().is_ok();
         line.channel.hang_up();
         if !closed {
-            if !line.greeted {
-                let _ = line.process.kill();
+            if let Some(process) = line.running().filter(|_| !line.greeted) {
+                let _ = kill_process(process, Signal::KILL);
             }
             for annex in &line.annexes {
                 folder::remove(annex);
             }
         }
         // The kernel takes milliseconds to dismantle namespaces, and nobody needs to wait for that.
-        if let Ok(None) = line.process.try_wait() {
-            let _ = std::thread::Builder::new().spawn(move || line.process.wait());
+        if let Some(process) = line.running().filter(|_| !self.is_forked) {
+            let reap = move || retry_on_intr(|| waitpid(Some(process), WaitOptions::empty()));
+            let _ = std::thread::Builder::new().spawn(reap);
         }
     }
 }
 
+/// Starts `program` as a keeper, with `first` waiting for it: from its first instruction on, it
+/// cleans up after a killed host.
+fn spawn(program: &Path, first: &ToKeeper) -> Result<(Pid, Channel)> {
+    let (channel, theirs) = Channel::pair().step("make a socket for the sandbox helper")?;
+    channel.send(first).step("talk to the sandbox helper")?;
+    let loader_variables = [
+        "LD_LIBRARY_PATH",
+        "DYLD_LIBRARY_PATH",
+        "DYLD_FALLBACK_LIBRARY_PATH",
+    ]
+    .into_iter()
+    .filter_map(|name| Some((name, std::env::var_os(name)?)));
+    let process = process::Command::new(program)
+        .arg0(sys::entry::HELPER_NAME)
+        .env_clear()
+        .envs(loader_variables)
+        .env(HELPER_VARIABLE, "1")
+        .stdin(theirs)
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        // What is sent to the host's process group must leave the keeper to clean up.
+        .process_group(0)
+        .spawn()
+        .step(format_args!(
+            "start the sandbox helper {}",
+            program.display()
+        ))?;
+    Ok((Pid::from_child(&process), channel))
+}
+
 impl Line {
+    /// The keeper's process, unless it has ended.
+    fn running(&mut self) -> Option<Pid> {
+        let has_ended =
+            |process: &mut Pid| !matches!(waitpid(Some(*process), WaitOptions::NOHANG), Ok(None));
+        self.process.take_if(has_ended);
+        self.process
+    }
+
     fn greet(&mut self, program: &Path) -> Result<()> {
         if !self.greeted {
             let greeting = self.channel.receive::<String>().unwrap_or_default();

@@ -55,5 +55,6 @@ pub use executor::Executor;
 pub use explain::{Refusal, refusals, refusals_despite_success};
 pub use gateway::{Gateway, Guard, Loopback, SocketKind};
 pub use head_start::HeadStart;
+pub use keeper::fork_helper;
 pub use promise::Promise;
 pub use rustix::process::Signal;

@@ -58,8 +58,9 @@ impl Enclosure {
 
     fn join(options: &Options, head_start: Option<HeadStart>) -> Result<Self, Error> {
         let variables = options.user_variables();
-        let paths =
-            Paths::open(path_options(options, variables.clone())).map_err(Error::invalid)?;
+        let scratch = head_start.as_ref().map(HeadStart::tmpdir);
+        let paths = Paths::open_with_scratch(path_options(options, variables.clone()), scratch)
+            .map_err(Error::invalid)?;
         let mut environment = env_filter(options)?.apply(&variables);
         let secrets = environment
             .secrets

@@ -16,6 +16,7 @@ mod tree;
 mod watch;
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use inbox::Inbox;
@@ -42,6 +43,7 @@ struct Shared {
     tracker: Mutex<Tracker>,
     /// Apart from the tracker, so that asking for it never waits for a search of the disk.
     current: Mutex<Arc<PathPolicy>>,
+    revision: AtomicU64,
     inbox: Arc<Inbox>,
     listeners: Mutex<watch::Listeners>,
 }
@@ -60,6 +62,7 @@ impl Paths {
         Ok(Self(Arc::new(Shared {
             current: Mutex::new(tracker.policy().clone()),
             tracker: Mutex::new(tracker),
+            revision: AtomicU64::new(0),
             inbox,
             listeners: Mutex::default(),
         })))
@@ -68,6 +71,11 @@ impl Paths {
     /// The latest policy.
     pub fn current(&self) -> Arc<PathPolicy> {
         lock(&self.0.current).clone()
+    }
+
+    /// Grows whenever the disk is looked at anew, even if the policy comes out the same.
+    pub fn revision(&self) -> u64 {
+        self.0.revision.load(Ordering::Acquire)
     }
 
     /// Takes in what changed on disk. Call it before each tool call, and before and after each
@@ -106,6 +114,7 @@ impl Paths {
     fn update<T>(&self, change: impl FnOnce(&mut Tracker) -> T) -> T {
         let mut tracker = lock(&self.0.tracker);
         let outcome = change(&mut tracker);
+        self.0.revision.store(tracker.rebuilds, Ordering::Release);
         let mut current = lock(&self.0.current);
         if !Arc::ptr_eq(&current, tracker.policy()) {
             *current = tracker.policy().clone();

@@ -41,6 +41,7 @@ pub(super) struct Tracker {
     hears_all: bool,
     last_look: Instant,
     refreshes: u32,
+    pub(super) rebuilds: u64,
     notices: Vec<String>,
     /// Notices about a lasting state, which are given once.
     told: HashSet<String>,
@@ -92,6 +93,7 @@ impl Tracker {
             hears_all: false,
             last_look: Instant::now(),
             refreshes: 0,
+            rebuilds: 0,
             notices,
             told: HashSet::new(),
         })
@@ -222,10 +224,6 @@ impl Tracker {
         !self.hears_all || self.sources.tree.needs_polling()
     }
 
-    pub(super) fn is_subscribed(&self) -> bool {
-        self.subscriptions.is_some()
-    }
-
     /// Moves from looking to events, as far as the system has them to give.
     pub(super) fn subscribe(&mut self) {
         if self.subscriptions.is_none() {
@@ -273,6 +271,7 @@ impl Tracker {
     }
 
     fn rebuild(&mut self, occasion: Occasion) -> Result<(), Error> {
+        self.rebuilds += 1;
         self.sources.disk = Disk::default();
         let earlier = (occasion == Occasion::Background).then_some(&*self.policy);
         let built = self.sources.build(earlier);

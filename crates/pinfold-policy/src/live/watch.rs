@@ -69,7 +69,7 @@ impl Paths {
 
     fn follow(&self, mut told: u64) {
         let start = Instant::now();
-        let mut pause = PAUSE_IN_YOUTH;
+        let mut pause = Duration::ZERO;
         loop {
             self.0.inbox.wait(pause);
             let Some(listeners) = self.listeners() else {
@@ -81,11 +81,8 @@ impl Paths {
                 if age > YOUTH {
                     tracker.subscribe();
                 }
-                // The wake-up came from the policy's own first uses.
-                if age >= PAUSE_IN_YOUTH || tracker.is_subscribed() {
-                    // An error stays owed, and stops the next command.
-                    let _ = tracker.catch_up(Occasion::Background);
-                }
+                // An error stays owed, and stops the next command.
+                let _ = tracker.catch_up(Occasion::Background);
                 tracker.needs_polling()
             });
             // Looking may take a fifth of a core, and no more.

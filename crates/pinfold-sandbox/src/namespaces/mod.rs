@@ -15,6 +15,7 @@ mod plan;
 mod refusal;
 mod served;
 mod shadows;
+mod tripwire;
 mod views;
 
 use std::ffi::OsString;
@@ -25,7 +26,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
-use pinfold_policy::{Access, PathPolicy};
+use pinfold_policy::PathPolicy;
 use rustix::process::{Resource, geteuid, getrlimit};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -33,7 +34,8 @@ use serde::{Deserialize, Serialize};
 use self::plan::{Cover, Mask, Plan, Scratch, Source, View};
 pub(crate) use self::served::Served;
 use self::shadows::Shadows;
-use crate::backend::{self, Context, Driver, Synced};
+use self::tripwire::Tripwire;
+use crate::backend::{self, Context, Driver, Given, Synced};
 use crate::error::Step;
 use crate::git::Git;
 use crate::keeper::Keeper;
@@ -47,7 +49,8 @@ pub(crate) enum Request {
         shares_network: bool,
         temp_bytes: u64,
     },
-    /// As `Sync`, then start a supervisor on the socket that comes with this.
+    /// As `Sync`, then start a supervisor on the socket that comes with this. The reply comes with
+    /// the keeper's mount table, and a handle on the file system of the scratch folders.
     Start {
         settings: Settings,
         plan: Option<Plan>,
@@ -84,8 +87,9 @@ pub(crate) struct Namespaces {
     /// What the keeper holds, and the generation of the policy that its views came from.
     sent: Plan,
     generation: Option<u64>,
-    /// The roots that commands have been given, and whether they could be written.
-    given: Vec<(PathBuf, Access)>,
+    given: Given,
+    /// `None` until a supervisor has started.
+    tripwire: Option<Tripwire>,
     git: Git,
     shadows: Shadows,
     gateway: Option<Guard>,
@@ -146,7 +150,8 @@ impl Namespaces {
             settings,
             sent: Plan::default(),
             generation: None,
-            given: Vec::new(),
+            given: Given::default(),
+            tripwire: None,
             git,
             shadows: Shadows::default(),
             gateway: None,
@@ -159,12 +164,7 @@ impl Namespaces {
         let views = if self.generation == Some(policy.generation()) {
             self.sent.views.clone()
         } else {
-            let access = |path| policy.judge_for_commands(path).access;
-            self.given = policy
-                .roots()
-                .iter()
-                .map(|root| (root.path.clone(), access(&root.path)))
-                .collect();
+            self.given = Given::by(policy);
             plan::views(policy, &self.extra)?
         };
         let pins = policy.pins().iter().map(Into::into).collect();
@@ -228,7 +228,7 @@ impl Namespaces {
 
 impl Driver for Namespaces {
     fn start(&mut self, policy: &PathPolicy, sealed: bool, socket: OwnedFd) -> Result<()> {
-        if let Synced::Withdrawn = self.withdrawal(policy) {
+        if self.is_withdrawn(policy) {
             return Err(crate::Error::unavailable(
                 "access to a path was withdrawn as the command started",
             ));
@@ -238,8 +238,12 @@ impl Driver for Namespaces {
             plan: self.news(policy)?,
             sealed,
         });
-        let (notices, _) = self.context.keeper.ask(request, &[socket.as_fd()])?;
+        let (notices, handles) = self.context.keeper.ask(request, &[socket.as_fd()])?;
         self.tell(notices);
+        if let (None, Ok([mount_table, scratch])) = (&self.tripwire, <[_; 2]>::try_from(handles)) {
+            self.tripwire = Some(Tripwire::new(mount_table));
+            self.shadows = Shadows::on(scratch);
+        }
         if let Some(gateway) = self.context.config.network.gateway().filter(|_| !sealed) {
             let network = Arc::new(SandboxNetwork(Arc::downgrade(&self.context.keeper)));
             self.gateway = Some(gateway.attach(network).step("start the network gate")?);
@@ -248,16 +252,23 @@ impl Driver for Namespaces {
     }
 
     fn sync(&mut self, policy: &PathPolicy) -> Result<Synced> {
-        if let Synced::Withdrawn = self.withdrawal(policy) {
+        if self.is_withdrawn(policy) {
             return Ok(Synced::Withdrawn);
         }
-        let request = Request::Sync(self.news(policy)?);
-        self.tell(ask(&self.context.keeper, request)?.0);
+        let plan = self.news(policy)?;
+        let revision = self.context.paths.revision();
+        let is_disturbed = (self.tripwire.as_mut()).is_none_or(|wire| wire.is_tripped(revision));
+        if plan.is_some() || is_disturbed {
+            self.tell(ask(&self.context.keeper, Request::Sync(plan))?.0);
+        }
         Ok(Synced::Applied)
     }
 
     fn settle(&mut self, policy: &PathPolicy) {
         self.tell(self.git.settle(policy));
+        if !self.shadows.were_written() {
+            return;
+        }
         if self.shadows.folders.is_empty() {
             let scratch = self.sent.views.iter().filter(|view| {
                 matches!(view.source, Source::Scratch(Scratch::Tmp | Scratch::Home))
@@ -338,19 +349,8 @@ impl Namespaces {
         Some((view.path.clone(), folder.pop()?))
     }
 
-    /// A process keeps what it has opened, so a root cannot be taken back from a running one.
-    fn withdrawal(&self, policy: &PathPolicy) -> Synced {
-        let has_shrunk = |(path, had): &(PathBuf, Access)| {
-            let has = policy.judge_for_commands(path).access;
-            (had.can_read() && !has.can_read())
-                || (*had == Access::ReadWrite && has != Access::ReadWrite)
-        };
-        let is_new = self.generation != Some(policy.generation());
-        if is_new && self.given.iter().any(has_shrunk) {
-            Synced::Withdrawn
-        } else {
-            Synced::Applied
-        }
+    fn is_withdrawn(&self, policy: &PathPolicy) -> bool {
+        self.generation != Some(policy.generation()) && self.given.is_withdrawn(policy)
     }
 
     fn is_writable(&self, path: &Path) -> bool {

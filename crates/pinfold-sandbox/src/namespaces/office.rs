@@ -111,6 +111,13 @@ pub(super) enum Stub<'a> {
 ///
 /// Commands can write to a scratch folder meanwhile, so no symlink is followed.
 pub(super) fn make_way(base: &Path, path: &Path, stub: Stub<'_>) -> io::Result<()> {
+    let whole = base.join(path);
+    // Mostly the folder above is there, and the name is free.
+    if let Some((above, name)) = whole.parent().zip(path.file_name())
+        && locate(above).is_ok_and(|above| create(above, name.as_ref(), stub).is_ok())
+    {
+        return Ok(());
+    }
     let mut folder = locate(base)?;
     let mut names = path.iter().map(Path::new).peekable();
     while let Some(name) = names.next() {

@@ -95,7 +95,7 @@ pub(super) enum Cover {
 impl View {
     pub(super) fn new(path: impl Into<PathBuf>, source: Source) -> Self {
         Self {
-            path: path.into(),
+            path: path.into().components().collect(),
             source,
         }
     }
@@ -103,10 +103,7 @@ impl View {
     pub(super) fn root(path: impl Into<PathBuf>, writable: bool) -> Self {
         let path = path.into();
         let device = path.metadata().ok().map(|found| found.dev());
-        Self {
-            path,
-            source: Source::Root { writable, device },
-        }
+        Self::new(path, Source::Root { writable, device })
     }
 }
 
@@ -248,10 +245,12 @@ fn arrange(mut views: Vec<View>) -> Vec<View> {
 
 /// The nearest view above `path`.
 pub(super) fn parent<'a>(views: &'a [View], path: &Path) -> Option<&'a View> {
-    views
-        .iter()
-        .rev()
-        .find(|view| path != view.path && path.starts_with(&view.path))
+    let path = path.as_os_str().as_encoded_bytes();
+    views.iter().rfind(|view| {
+        // As bytes: parsing every pair of paths was a fiftieth of a cold start.
+        let rest = path.strip_prefix(view.path.as_os_str().as_encoded_bytes());
+        matches!(rest, Some([b'/', _, ..]))
+    })
 }
 
 fn bridge(views: &[View], root: &View) -> Option<View> {

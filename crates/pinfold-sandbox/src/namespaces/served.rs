@@ -54,9 +54,11 @@ impl Served {
             ) => {
                 let started = self.site(settings).and_then(|site| {
                     let notices = site.sync(plan)?;
-                    site.start(&mut call, sealed).map(|()| notices)
+                    site.start(&mut call, sealed)?;
+                    let scratch = locate(Path::new(office::SCRATCH)).step("open /tmp")?;
+                    Ok((notices, vec![mount_table()?.into(), scratch]))
                 });
-                call.reply(started.map(no_fds));
+                call.reply(started);
             }
             (Request::Sync(plan), Some(site)) => call.reply(site.sync(plan).map(no_fds)),
             (Request::Sockets(kinds), Some(_)) => call.reply(Ok(sockets(&kinds))),
@@ -139,7 +141,7 @@ impl Site {
             shown: Vec::new(),
             sandboxes: Vec::new(),
             own_namespace: File::open("/proc/self/ns/mnt").step("open the mount namespace")?,
-            mount_table: File::open("/proc/self/mounts").step("watch the mounts")?,
+            mount_table: mount_table()?,
         })
     }
 
@@ -259,6 +261,10 @@ fn unshare(shares_network: bool) -> io::Result<()> {
         "/",
         MountPropagationFlags::PRIVATE | MountPropagationFlags::REC,
     )?)
+}
+
+fn mount_table() -> Result<File> {
+    File::open("/proc/self/mounts").step("watch the mounts")
 }
 
 fn raise_loopback() -> io::Result<()> {

@@ -31,22 +31,30 @@ pub(super) struct Shadows {
     /// Each scratch folder's path for commands, and a handle that shows none of the mounts in it.
     pub(super) folders: Vec<(PathBuf, OwnedFd)>,
     told: HashSet<PathBuf>,
-    /// The free blocks and inodes of the folders' one file system, at the last search.
+    /// The folders' one file system.
+    scratch: Option<OwnedFd>,
+    /// Its free blocks and inodes, when last asked.
     free: Option<(u64, u64)>,
 }
 
 impl Shadows {
+    pub(super) fn on(scratch: OwnedFd) -> Self {
+        Self {
+            free: free_space(&scratch),
+            scratch: Some(scratch),
+            ..Self::default()
+        }
+    }
+
+    /// Whether a search could find more than the last one did.
+    pub(super) fn were_written(&mut self) -> bool {
+        let free = self.scratch.as_ref().and_then(free_space);
+        std::mem::replace(&mut self.free, free) != free
+    }
+
     /// Paths that are shadowed and have not been returned before.
     pub(super) fn find(&mut self) -> Vec<PathBuf> {
         let mut found = Vec::new();
-        let space = self
-            .folders
-            .first()
-            .and_then(|(_, folder)| rustix::fs::fstatvfs(folder).ok());
-        let free = space.map(|space| (space.f_bfree, space.f_ffree));
-        if std::mem::replace(&mut self.free, free) == free {
-            return found;
-        }
         for (path, folder) in &self.folders {
             search(
                 folder.as_fd(),
@@ -60,6 +68,11 @@ impl Shadows {
         found.retain(|path| self.told.insert(path.clone()));
         found
     }
+}
+
+fn free_space(folder: &OwnedFd) -> Option<(u64, u64)> {
+    let space = rustix::fs::fstatvfs(folder).ok()?;
+    Some((space.f_bfree, space.f_ffree))
 }
 
 fn search(

@@ -2,6 +2,7 @@
 //!
 //! That is why embedding needs no call in the host's `main` and no second program.
 
+use std::io;
 use std::mem::MaybeUninit;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,6 +10,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rustix::process::{getegid, geteuid, getgid, getuid};
 
 use crate::protocol::HELPER_VARIABLE;
+
+/// What `ps` shows for every helper.
+pub(crate) const HELPER_NAME: &str = "pinfold-helper";
 
 static IS_HELPER: AtomicBool = AtomicBool::new(false);
 
@@ -29,11 +33,16 @@ extern "C" fn enter() {
     if is_privileged() {
         super::exit(1);
     }
-    IS_HELPER.store(true, Ordering::Relaxed);
-    super::run_and_exit(crate::helper::keeper::main)
+    become_keeper(|| Ok(()))
 }
 
-fn is_privileged() -> bool {
+/// For a process with one thread, which `prepare` leaves with its host's socket as stdin.
+pub(super) fn become_keeper(prepare: impl FnOnce() -> io::Result<()>) -> ! {
+    IS_HELPER.store(true, Ordering::Relaxed);
+    super::run_and_exit(|| prepare().and_then(|()| crate::helper::keeper::main()))
+}
+
+pub(super) fn is_privileged() -> bool {
     // SAFETY: it only reads the vector that the kernel gave this process.
     #[cfg(target_os = "linux")]
     if unsafe { libc::getauxval(libc::AT_SECURE) } != 0 {

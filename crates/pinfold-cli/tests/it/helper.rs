@@ -1,0 +1,48 @@
+//! The helper that `pinfold exec` forks keeps nothing of its host's.
+
+#![cfg(target_os = "linux")]
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+
+use pinfold_testkit::{CANARY, World, as_each_user, wait_until};
+use rustix::process::Signal;
+
+use crate::rig::{User, signal_when_ready};
+
+/// Whether any of a process's writable memory holds the canary.
+fn remembers_the_canary(process: &str) -> bool {
+    let memory = File::open(format!("/proc/{process}/mem")).unwrap();
+    let maps = fs::read_to_string(format!("/proc/{process}/maps")).unwrap();
+    maps.lines().filter(|map| map.contains(" rw")).any(|map| {
+        let mut ends = map
+            .split(['-', ' '])
+            .map(|end| u64::from_str_radix(end, 16));
+        let (start, end) = (ends.next().unwrap().unwrap(), ends.next().unwrap().unwrap());
+        let mut bytes = vec![0; (end - start).try_into().unwrap()];
+        let _ = memory.read_exact_at(&mut bytes, start);
+        String::from_utf8_lossy(&bytes).contains(CANARY)
+    })
+}
+
+#[test]
+fn the_keeper_holds_none_of_the_hosts_variables_or_arguments() {
+    as_each_user(|| {
+        let world = World::new();
+        let mut command = world.pinfold(&["exec", "sh", "-c", ": > ready; exec sleep 600"]);
+        let child = command.env("SOME_API_KEY", CANARY).spawn().unwrap();
+        wait_until("it runs", || world.workspace.join("ready").exists());
+
+        let host = child.id().to_string();
+        let children = fs::read_to_string(format!("/proc/{host}/task/{host}/children")).unwrap();
+        let keeper = children.trim();
+        let shown = |file| fs::read_to_string(format!("/proc/{keeper}/{file}")).unwrap();
+        let seen = [remembers_the_canary(&host), remembers_the_canary(keeper)];
+        let (name, arguments) = (shown("comm"), shown("cmdline"));
+        signal_when_ready(&world, child, Signal::TERM).exited(143);
+
+        assert_eq!(seen, [true, false]);
+        assert_eq!(name, "keeper\n", "it was not forked");
+        assert_eq!(arguments.trim_end_matches('\0'), "pinfold-helper");
+    });
+}
