@@ -222,6 +222,34 @@ impl Filter {
         self
     }
 
+    /// Keeps commands from starving the first process of their PID namespace, which is the one
+    /// that enforces their limits. The kernel shields it only from signals.
+    pub(crate) fn shield_supervisor(&mut self) -> &mut Self {
+        use libc::*;
+
+        const SUPERVISOR: u32 = 1;
+        // The kinds of target that mean all of a user's processes.
+        const PRIORITY_OF_USER: u32 = 2;
+        const IO_PRIORITY_OF_USER: u32 = 3;
+        for call in [
+            SYS_prlimit64,
+            SYS_sched_setaffinity,
+            SYS_sched_setattr,
+            SYS_sched_setparam,
+            SYS_sched_setscheduler,
+        ] {
+            self.when(call, &[Test::is(0, SUPERVISOR)], Action::REFUSE);
+        }
+        for (call, everyone) in [
+            (SYS_setpriority, PRIORITY_OF_USER),
+            (SYS_ioprio_set, IO_PRIORITY_OF_USER),
+        ] {
+            self.when(call, &[Test::is(1, SUPERVISOR)], Action::REFUSE);
+            self.when(call, &[Test::is(0, everyone)], Action::REFUSE);
+        }
+        self
+    }
+
     /// Leaves no way to reach a unix socket by its path, which a read-only mount does not stop.
     pub(crate) fn refuse_unix_sockets(&mut self) -> &mut Self {
         const KIND: u32 = 0xf;

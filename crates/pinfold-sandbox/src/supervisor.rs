@@ -117,9 +117,13 @@ impl Supervisor {
         let _ = lock(&self.channel).send_with(&request, &[theirs.as_fd()]);
         drop(theirs);
         let deadline = Instant::now() + KILL_PATIENCE;
-        while let Some(left) = deadline.checked_duration_since(Instant::now())
-            && wire::ready([done.as_fd()], Some(left)) == [false]
-        {}
+        while let Some(left) = deadline.checked_duration_since(Instant::now()) {
+            if wire::ready([done.as_fd()], Some(left)) == [true] {
+                return;
+            }
+        }
+        // It cannot be relied on, so the keeper is to end the whole sandbox.
+        self.ended.store(true, Ordering::Relaxed);
     }
 
     /// Turns what the supervisor has reported into notices, and says whether it still runs.
@@ -143,7 +147,7 @@ impl Supervisor {
                     "A command was killed: $TMPDIR holds more than {} bytes. Remove files from it.",
                     self.limits.temp_bytes()
                 )),
-Err(_) => self.ended.store(true, Ordering::Relaxed),
+                Err(_) => self.ended.store(true, Ordering::Relaxed),
             }
         }
         !self.ended.load(Ordering::Relaxed)

@@ -62,6 +62,7 @@ pub(super) fn confine(
     drop_capabilities().step("drop capabilities")?;
     let mut filter = Filter::new();
     filter.refuse_dangerous_calls(settings.allow_user_namespaces && !sealed);
+    filter.shield_supervisor();
     if sealed {
         // Otherwise it could ask one of the session's jobs to write for it.
         filter.refuse_unix_sockets();

@@ -16,6 +16,8 @@ mod isolation;
 mod landlock_only;
 mod limits;
 mod live;
+#[cfg(target_os = "linux")]
+mod namespaces_only;
 mod protected_paths;
 #[cfg(target_os = "linux")]
 mod races;
