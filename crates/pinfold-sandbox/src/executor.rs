@@ -116,8 +116,7 @@ impl Executor {
     /// What the user should know, such as that jobs were lost or that a command planted a hook.
     /// Call it after each command. Each notice is returned once.
     pub fn take_notices(&self) -> Vec<String> {
-        // If this fails, the next command says why.
-        let _ = self.0.paths.refresh();
+        self.0.paths.settle();
         let sandboxes = lock(&self.0.state).sandboxes();
         sandboxes.iter().for_each(|sandbox| sandbox.settle());
         let mut notices = self.0.notices.take();

@@ -78,11 +78,20 @@ impl Paths {
         self.0.revision.load(Ordering::Acquire)
     }
 
-    /// Takes in what changed on disk. Call it before each tool call, and before and after each
-    /// command. After an error nothing may run.
+    /// Takes in what changed on disk. Call it before each tool call and each command. After an
+    /// error nothing may run.
     pub fn refresh(&self) -> Result<Arc<PathPolicy>, Error> {
-        self.update(|tracker| tracker.catch_up(Occasion::Command))?;
+        self.update(|tracker| {
+            tracker.check_masks();
+            tracker.catch_up(Occasion::Command)
+        })?;
         Ok(self.current())
+    }
+
+    /// Takes in what a command has done, for the sake of its notices. If that fails, so will the
+    /// next [`Self::refresh`].
+    pub fn settle(&self) {
+        let _ = self.update(|tracker| tracker.catch_up(Occasion::Command));
     }
 
     /// Adds a root, and returns its resolved path. After an error nothing has changed.

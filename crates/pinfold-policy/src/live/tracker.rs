@@ -206,17 +206,20 @@ impl Tracker {
         if mail.overflowed || mail.events.iter().any(|event| disk.depends_on(&event.path)) {
             return true;
         }
-        let at_command = occasion == Occasion::Command;
-        if !self.hears_all || (at_command && self.last_look.elapsed() > LONGEST_TRUST) {
-            self.last_look = Instant::now();
-            return disk.is_stale();
+        let is_overdue = occasion == Occasion::Command && self.last_look.elapsed() > LONGEST_TRUST;
+        if self.hears_all && !is_overdue {
+            return false;
         }
-        at_command
-            && self
-                .policy
-                .masks()
-                .iter()
-                .any(|mask| disk.is_rebound(&mask.path))
+        self.last_look = Instant::now();
+        disk.is_stale()
+    }
+
+    /// Looks at each mask's path whatever the events say, so that a lost one cannot matter.
+    pub(super) fn check_masks(&mut self) {
+        let Sources { disk, is_owed, .. } = &mut self.sources;
+        let mut masks = self.policy.masks().iter();
+        // Without events, everything is looked at anyway.
+        *is_owed |= self.hears_all && masks.any(|mask| disk.is_rebound(&mask.path));
     }
 
     /// Whether some changes would be found only by looking for them.
