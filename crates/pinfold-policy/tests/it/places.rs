@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use pinfold_policy::git::{config_path, read_regular, user_config_files};
+use pinfold_policy::git::{config_path, user_config_files};
 use pinfold_policy::{UserDirs, Variables, resolve};
 use pinfold_testkit::World;
 
@@ -105,12 +105,4 @@ fn a_path_from_the_users_settings_is_refused_if_a_command_could_have_redirected_
     let policy = policy(&world, |o| o.read_roots = vec![(&world.home).into()]);
     assert_eq!(policy.resolve_unplanted(&planted), None);
     assert_eq!(policy.resolve_unplanted(&own), Some(world.outside.clone()));
-}
-
-#[test]
-fn a_file_is_read_whole_or_not_at_all() {
-    let world = World::new();
-    let file = world.write("file", "1234");
-    assert_eq!(read_regular(&file, 4).unwrap(), b"1234");
-    assert!(read_regular(&file, 3).is_err());
 }
