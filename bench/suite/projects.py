@@ -3,7 +3,6 @@
 import shutil
 import subprocess
 import sys
-import tarfile
 from functools import partial
 from pathlib import Path
 
@@ -23,8 +22,7 @@ def rust_project(scratch: Path) -> Path:
 def python_project(scratch: Path) -> Path:
     pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--dest", str(scratch)]
     subprocess.run([*pip, "--no-binary", "toolz", "toolz==1.0.0"], check=True)
-    with tarfile.open(scratch / "toolz-1.0.0.tar.gz") as archive:
-        archive.extractall(scratch, filter="data")
+    subprocess.run(["tar", "-xf", "toolz-1.0.0.tar.gz"], cwd=scratch, check=True)
     project = scratch / "toolz-1.0.0"
     subprocess.run([sys.executable, "-m", "venv", project / ".venv"], check=True)
     subprocess.run([project / ".venv/bin/pip", "install", "--quiet", "pytest"], check=True)
