@@ -134,9 +134,7 @@ fn a_folder_outside_cannot_be_watched_or_given_a_nameless_file(rig: Rig) {
         ))
     };
     session.ok(&watch("."));
-    if std::env::var_os(crate::landlock_only::IN_CONTAINER).is_none() {
-        session.refuses(&watch("../outside"));
-    }
+    session.refuses(&watch("../outside"));
     session.refuses(&python(
         r#"import os; os.open("../outside", os.O_TMPFILE | os.O_RDWR)"#,
     ));

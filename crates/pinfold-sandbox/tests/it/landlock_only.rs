@@ -9,7 +9,7 @@ use pinfold_testkit::{CANARY, as_each_user, wait_until, write};
 use crate::rig::{LANDLOCK_ABI, Rig, bash, entry};
 
 /// Set for tests that [`in_container`] runs.
-pub(crate) const IN_CONTAINER: &str = "PINFOLD_TEST_IN_CONTAINER";
+const IN_CONTAINER: &str = "PINFOLD_TEST_IN_CONTAINER";
 
 /// Runs the tests that `filter` picks in a process that is denied user namespaces and `pidfd_getfd`.
 fn in_container(filter: &[&str], variables: &[(&str, &str)]) {

@@ -9,6 +9,7 @@ conformance![
     a_waiting_fifo_holds_up_nothing_else,
     a_signal_ends_the_wait_for_a_fifo,
     a_program_built_in_tmp_runs_at_once,
+    each_watcher_hears_of_its_own_folder,
     servers_on_the_loopback_answer,
     unix_sockets_keep_their_names_and_carry_descriptors,
     process_groups_and_own_limits_work,
@@ -93,6 +94,25 @@ fn a_program_built_in_tmp_runs_at_once(rig: Rig) {
         "folder=$(mktemp -d /tmp/XXXXXXXX); cp /bin/true $folder; $folder/true
         cat /bin/true > $folder.bin; chmod +x $folder.bin; $folder.bin; rm -r $folder $folder.bin",
     );
+}
+
+fn each_watcher_hears_of_its_own_folder(rig: Rig) {
+    let heard = rig.open().ok(&python(
+        r#"
+import ctypes, os
+c = ctypes.CDLL(None); IN_CREATE = 256
+made = {b"a": c.inotify_init1(os.O_NONBLOCK), b"b": c.inotify_init1(os.O_NONBLOCK)}
+moved = {name: os.dup(watcher) for name, watcher in made.items()}
+for watcher in made.values(): os.close(watcher)
+if os.fork(): exit(os.wait()[1] != 0)
+# More than a user may have at once.
+for _ in range(140): os.close(c.inotify_init1(0))
+assert c.inotify_add_watch(0, b".", IN_CREATE) == -1
+for name, watcher in moved.items(): os.mkdir(name); assert c.inotify_add_watch(watcher, name, IN_CREATE) > 0
+for name in moved: os.mkdir(name + b"/in-" + name)
+for watcher in moved.values(): print(os.read(watcher, 999)[16:].rstrip(b"\0").decode())"#,
+    ));
+    assert_eq!(heard, "in-a\nin-b");
 }
 
 fn servers_on_the_loopback_answer(rig: Rig) {

@@ -57,6 +57,7 @@ const FILES: &[Route] = &[
     (SYS_lgetxattr, ALWAYS, |b, c| b.get_attribute(c, &c.path(0)?, NOFOLLOW)),
     (SYS_listxattr, ALWAYS, |b, c| b.list_attributes(c, &c.path(0)?, FOLLOW)),
     (SYS_llistxattr, ALWAYS, |b, c| b.list_attributes(c, &c.path(0)?, NOFOLLOW)),
+    (SYS_inotify_add_watch, ALWAYS, Broker::watch),
 ];
 
 #[cfg(target_arch = "x86_64")]
@@ -136,18 +137,21 @@ const SIGNALS: &[Route] = &[
     (SYS_fcntl, &[Test::is(1, F_SETOWN as u32), Test::is(2, 0).not()], |b, c| b.signal(c, c.int(2))),
 ];
 
-/// Where the broker can borrow a command's descriptors.
-const WITH_BORROWING: &[Route] = &[(SYS_inotify_add_watch, ALWAYS, Broker::watch)];
-
-/// Where it cannot, it makes the sockets itself.
-const WITHOUT_BORROWING: &[Route] = &[(SYS_socket, ALWAYS, Broker::lend_socket)];
+/// Where the broker cannot borrow a command's descriptors, it makes those that it will need.
+#[rustfmt::skip]
+const WITHOUT_BORROWING: &[Route] = &[
+    (SYS_socket, ALWAYS, Broker::lend_socket),
+    (SYS_inotify_init1, ALWAYS, |b, c| b.lend_watcher(c, c.int(0))),
+    #[cfg(target_arch = "x86_64")]
+    (SYS_inotify_init, ALWAYS, |b, c| b.lend_watcher(c, 0)),
+];
 
 const ON_EVERY_KERNEL: [&[Route]; 5] = [FILES, OLD_FILES, SOCKETS, SYSTEM_V, PROCESSES];
 
 fn routes(kernel: Kernel) -> impl Iterator<Item = &'static Route> {
     let signals = if kernel.scopes() { &[] } else { SIGNALS };
     let descriptors = match kernel.lends_descriptors {
-        true => WITH_BORROWING,
+        true => &[],
         false => WITHOUT_BORROWING,
     };
     ON_EVERY_KERNEL

@@ -200,7 +200,11 @@ impl Broker {
             false => 0,
         };
         let object = self.find_readable(caller, &caller.path(1)?, flags)?;
-        let (watcher, file) = (caller.borrow(caller.int(0))?, exact::link(&object.handle));
+        let watcher = match self.session.kernel.lends_descriptors {
+            true => caller.borrow(caller.int(0))?,
+            false => self.watchers.find(caller, caller.int(0))?,
+        };
+        let file = exact::link(&object.handle);
         let watch = inotify::add_watch(watcher, file, events - WatchFlags::DONT_FOLLOW)?;
         Ok(Reply::Value(watch.into()))
     }

@@ -20,6 +20,7 @@ mod rights;
 mod sockets;
 mod system_v;
 mod unix;
+mod watchers;
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -59,6 +60,7 @@ struct Broker {
     objects: system_v::Objects,
     ports: ports::Ports,
     unix: unix::Names,
+    watchers: watchers::Watchers,
     workers: AtomicUsize,
     idle: AtomicUsize,
     waiting: AtomicUsize,
@@ -95,6 +97,7 @@ pub(super) fn start(
         objects: system_v::Objects::default(),
         ports: ports::Ports::default(),
         unix: unix::Names::new()?,
+        watchers: watchers::Watchers::default(),
         workers: AtomicUsize::new(1),
         idle: AtomicUsize::new(0),
         waiting: AtomicUsize::new(0),
