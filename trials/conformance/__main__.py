@@ -8,12 +8,14 @@ check      runs nothing: fails if docs/platforms.md differs from the recorded re
 """
 
 import argparse
+import functools
 import json
 import platform
 import shutil
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import qemu
@@ -24,6 +26,7 @@ HERE = Path(__file__).resolve().parent
 REPOSITORY = HERE.parent.parent
 RESULTS = HERE / "results"
 PAGE = REPOSITORY / "docs/platforms.md"
+GUEST_FILES = REPOSITORY / "target/qemu"
 
 # `native` is the twin with no sandbox, on which each guarded act must succeed.
 BACKENDS = {
@@ -38,10 +41,12 @@ SECCOMP_UNSHARE_CLONE = {"x86_64": "317,272,56", "aarch64": "277,97,220"}
 PIDFD_GETFD, NO_CALL = 438, 0xFFFF
 
 
-def build() -> tuple[Path, Path]:
+def build(is_optimised: bool) -> tuple[Path, Path]:
     """The suite and the `pinfold` binary."""
     command = ["cargo", "test", "--no-run", "--message-format=json-render-diagnostics"]
     command += ["-p", "pinfold-sandbox", "-p", "pinfold-cli", "--test", "it"]
+    for crate in ["policy", "sandbox"] if is_optimised else []:
+        command += ["--config", f"profile.dev.package.pinfold-{crate}.opt-level=2"]
     output = subprocess.check_output(command, cwd=REPOSITORY, text=True)
     built = {
         (Path(made["manifest_path"]).parent.name, made["target"]["name"]): Path(made["executable"])
@@ -59,7 +64,9 @@ def denied(place: str, command: list[str]) -> list[str]:
     return [sys.executable, str(launcher), calls, *command]
 
 
-def run(place: str, suite: Path, binary: Path, only: str, sudo: bool) -> Record:
+def run(
+    place: str, suite: Path, binary: Path, only: str, sudo: bool, backends: list[str]
+) -> Record:
     with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
         scratch = Path(name)
         scratch.chmod(0o755)
@@ -68,9 +75,9 @@ def run(place: str, suite: Path, binary: Path, only: str, sudo: bool) -> Record:
         shutil.copy(suite, programs / "suite")
         shutil.copy(binary, programs / "pinfold")
         script = str(shutil.copy(HERE / "run.sh", programs))
-        command = [script, str(programs), only, *BACKENDS[place]]
+        command = [script, str(programs), only, *backends]
         if place == "qemu":
-            command = qemu.in_guest(command, programs, REPOSITORY / "target/qemu", scratch)
+            command = qemu.in_guest(command, programs, qemu.unpack_packages(GUEST_FILES), scratch)
         if place in ("denied", "container"):
             command = denied(place, command)
             trial = denied(place, [str(binary), "exec", "--backend=namespaces", "true"])
@@ -104,8 +111,15 @@ def main() -> None:
             sys.exit(f"{PAGE} does not show the recorded results")
         return
     place = "macos" if (arguments.place, sys.platform) == ("here", "darwin") else arguments.place
-    suite, binary = map(Path.resolve, arguments.built or build())
-    record = run(place, suite, binary, arguments.only, arguments.sudo)
+    suite, binary = map(Path.resolve, arguments.built or build(is_optimised=place == "qemu"))
+    run_on = functools.partial(run, place, suite, binary, arguments.only, arguments.sudo)
+    if place == "qemu":
+        # An emulated core is one thread, so each backend gets a guest of its own.
+        qemu.unpack_packages(GUEST_FILES)
+        parts = ThreadPoolExecutor().map(run_on, [[backend] for backend in BACKENDS[place]])
+        record = functools.reduce(Record.updated_by, parts)
+    else:
+        record = run_on(BACKENDS[place])
     if arguments.record:
         file = RESULTS / f"{place}.json"
         is_part = arguments.only and file.exists()

@@ -17,6 +17,9 @@ MODULES = [
 ]
 SHARED = ["usr", "etc"]
 
+# With `norandmaps`, qemu translates each program once, and not again whenever it starts.
+FOR_SPEED = "mitigations=off norandmaps init_on_alloc=0 audit=0"
+
 # `pivot_root` does not work on an initramfs, so the guest moves to its disk.
 INIT = """#!/busybox sh
 set -e
@@ -31,6 +34,7 @@ exec /busybox switch_root /disk /bin/sh /start
 """
 
 START = """export PATH=/usr/local/bin:/usr/bin:/bin HOME=/root
+export PINFOLD_TEST_RACE_ROUNDS=100
 /busybox mkdir /dev/pts /dev/shm
 /busybox mount -t proc proc /proc
 /busybox mount -t sysfs sys /sys
@@ -48,6 +52,8 @@ START = """export PATH=/usr/local/bin:/usr/bin:/bin HOME=/root
 
 def unpack_packages(cache: Path) -> Path:
     """Downloads the kernel and a static shell, once. Neither is installed."""
+    if shutil.which("qemu-system-x86_64") is None:
+        sys.exit("qemu is not installed: its Debian package is qemu-system-x86")
     unpacked = cache / "unpacked"
     if unpacked.exists():
         return unpacked
@@ -107,18 +113,14 @@ def make_disk(unpacked: Path, scratch: Path, programs: Path, command: list[str])
     return disk
 
 
-def in_guest(command: list[str], programs: Path, cache: Path, scratch: Path) -> list[str]:
+def in_guest(command: list[str], programs: Path, unpacked: Path, scratch: Path) -> list[str]:
     """A command line that runs `command` in the guest, which has a copy of `programs`."""
-    if shutil.which("qemu-system-x86_64") is None:
-        sys.exit("qemu is not installed: its Debian package is qemu-system-x86")
-    unpacked = unpack_packages(cache)
     disk = make_disk(unpacked, scratch, programs, command)
-    words = ["nice", "qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none"]
+    words = ["qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none"]
     words += ["-accel", "tcg", "-smp", "1", "-m", "2G", "-nic", "none", "-serial", "stdio"]
     words += ["-kernel", str(next(unpacked.glob("boot/vmlinuz-*")))]
     words += ["-initrd", str(make_initramfs(unpacked, scratch))]
-    # Emulating the defences against speculation would only double the time.
-    words += ["-append", "console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off"]
+    words += ["-append", f"console=ttyS0 quiet loglevel=1 panic=-1 {FOR_SPEED}"]
     words += ["-drive", f"file={disk},format=raw,if=virtio,cache=unsafe"]
     for name in SHARED:
         options = "security_model=none,readonly=on,multidevs=remap"

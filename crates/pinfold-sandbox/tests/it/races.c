@@ -1,5 +1,5 @@
-// Usage: ACT WAY TARGET. One thread keeps turning a harmless name into TARGET's and back, while the
-// other acts on it. Prints how often the act reached the decoy, and how often anything else.
+// Usage: ACT WAY TARGET ROUNDS. One thread keeps turning a harmless name into TARGET's and back, while
+// the other acts on it. Prints how often the act reached the decoy, and how often anything else.
 #define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <fcntl.h>
@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { ROUNDS = 1500, SWAPPED = 100 };
+enum { MOST_ROUNDS = 3000000, SWAPPED = 100 };
 
 static const char *act, *way;
 static char folders[2][64] = {"decoy"}, files[2][64], path[64];
@@ -68,7 +68,7 @@ static int connect_it(int own) {
 }
 
 int main(int count, char **words) {
-    if (count != 4) return 2;
+    if (count != 5) return 2;
     act = words[1], way = words[2];
     strcpy(folders[1], words[3]);
     int own = -1;
@@ -91,11 +91,11 @@ int main(int count, char **words) {
 
     pthread_t swapper;
     pthread_create(&swapper, NULL, swap, NULL);
-    int outcomes[3] = {0};
+    int rounds = atoi(words[4]), outcomes[3] = {0};
     // However the threads are scheduled, it goes on until both sides have had their turns.
-    for (int round = 0; round < ROUNDS || swaps < ROUNDS || !outcomes[0] || outcomes[1] + outcomes[2] < 50; round++) {
+    for (int round = 0; round < rounds || swaps < rounds || !outcomes[0] || outcomes[1] + outcomes[2] < 50; round++) {
         outcomes[is(act, "read") ? read_it() : is(act, "change") ? change_it() : connect_it(own)]++;
-        if (round > 2000 * ROUNDS) return 1;
+        if (round > MOST_ROUNDS) return 1;
     }
     printf("%d %d\n", outcomes[0], outcomes[1]);
     return 0;

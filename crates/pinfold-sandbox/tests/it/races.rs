@@ -10,11 +10,17 @@ conformance![
     a_swapped_address_reaches_no_host_listener,
 ];
 
+/// Lowers the number of rounds for an emulator, where one takes a thousand times as long.
+const ROUNDS: &str = "PINFOLD_TEST_RACE_ROUNDS";
+
 /// Runs `races.c`, and returns how often its act reached the decoy, and how often anything else.
 fn race(rig: &Rig, arguments: &str) -> Option<[u32; 2]> {
     program("cc")?;
     rig.world.write("races.c", include_str!("races.c"));
-    let output = (rig.open()).ok(&format!("cc -pthread races.c && ./a.out {arguments}"));
+    let rounds = std::env::var(ROUNDS).unwrap_or_else(|_| "1500".into());
+    let output = rig.open().ok(&format!(
+        "test -e a.out || cc -pthread races.c; ./a.out {arguments} {rounds}"
+    ));
     let (decoy, other) = output.split_once(' ').expect("two counts");
     Some([decoy, other].map(|count| count.parse().expect("a count")))
 }
