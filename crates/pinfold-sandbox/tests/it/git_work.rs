@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use pinfold_testkit::{CANARY, git, write};
 
-use crate::rig::{Rig, entry};
+use crate::rig::{Rig, Session, entry};
 
 conformance! {
     commits_carry_the_users_identity,
@@ -47,6 +47,17 @@ pub(crate) fn repository(rig: &Rig, folder: &Path) {
 fn on_host(rig: &Rig, arguments: &str) -> String {
     let arguments: Vec<_> = arguments.split(' ').collect();
     git(&rig.world.workspace, &arguments).trim_end().to_owned()
+}
+
+/// Runs `script`, which changes git's config, and says whether it did. Seatbelt must refuse it.
+#[track_caller]
+fn configures(rig: &Rig, session: &Session, script: &str) -> bool {
+    if rig.is_seatbelt() {
+        session.refuses(&format!("set -e; {script}"));
+    } else {
+        session.ok(script);
+    }
+    !rig.is_seatbelt()
 }
 
 fn commits_carry_the_users_identity(rig: Rig) {
@@ -101,13 +112,17 @@ fn git_works_in_a_linked_worktree(rig: Rig) {
     git(main, &["worktree", "add", "-q", "../workspace"]);
     let session = rig.open();
     session.ok(DAILY_WORK);
-    session.ok("git remote add origin https://code.test/a.git");
+    let is_added = configures(
+        &rig,
+        &session,
+        "git remote add origin https://code.test/a.git",
+    );
     session.executor.take_notices();
     assert_eq!(
         git(main, &["log", "--format=%s", "topic"]),
         "topic\nmore\nfirst\n"
     );
-    assert_eq!(git(main, &["remote"]), "origin\n");
+    assert_eq!(git(main, &["remote"]) == "origin\n", is_added);
     session.refuses("cat ../outside/canary");
 }
 
@@ -156,9 +171,14 @@ fn hidden_files_are_never_staged_emptied_or_deleted(mut rig: Rig) {
     let session = rig.open();
     session.refuses("cat tracked.key");
     session.refuses("cat vault/a/tracked");
-    session.ok(DAILY_WORK);
-    let committed = on_host(&rig, "log --format= --name-only main~..topic");
-    assert_eq!(committed == "topic\nfile", rig.is_confined(), "{committed}");
+    if rig.is_seatbelt() {
+        session.refuses("git add -A");
+        assert_eq!(on_host(&rig, "diff --cached --name-only"), "");
+    } else {
+        session.ok(DAILY_WORK);
+        let committed = on_host(&rig, "log --format= --name-only main~..topic");
+        assert_eq!(committed == "topic\nfile", rig.is_confined(), "{committed}");
+    }
     if rig.is_confined() {
         session.run("git clean -fdx; git reset --hard; git stash --all");
         assert!(secrets.iter().all(|name| rig.world.read(name) == CANARY));
@@ -187,7 +207,10 @@ fn a_hidden_file_may_be_as_new_as_the_index(mut rig: Rig) {
     ["file", ".git/index"].into_iter().for_each(date);
     rig.options.hidden.push(entry("key"));
 
-    rig.open().ok("git add -A; git commit -qm change");
+    // Under Seatbelt, git stops at a hidden file that it cannot tell is unchanged.
+    let all = if rig.is_seatbelt() { "file" } else { "-A" };
+    rig.open()
+        .ok(&format!("git add {all}; git commit -qm change"));
     assert_eq!(on_host(&rig, "show --format= --name-only"), "file");
 }
 
@@ -200,7 +223,8 @@ fn the_host_may_commit_a_hidden_file_in_mid_session(mut rig: Rig) {
         session.ok("true");
         on_host(&rig, "add -A");
         on_host(&rig, "commit -qm key");
-        session.ok("echo more >> file; git commit -qam more");
+        let all = if rig.is_seatbelt() { "file" } else { "-a" };
+        session.ok(&format!("echo more >> file; git commit -qm more {all}"));
         assert_eq!(on_host(&rig, "show HEAD:key"), content);
     }
 }
@@ -212,6 +236,12 @@ fn harmless_config_reaches_the_host(mut rig: Rig) {
     let config = rig.world.read(".git/config") + "# the user's note\n";
     rig.world.write(".git/config", &config);
     let session = rig.open();
+    if rig.is_seatbelt() {
+        session.ok("git push -qu ../outside main");
+        session.refuses("git remote add origin ../outside");
+        assert_eq!(git(&rig.world.outside, &["log", "--format=%s"]), "first\n");
+        return assert_eq!(rig.world.read(".git/config"), config);
+    }
     let changes = |script: &str| {
         session.ok(script);
         assert_eq!(session.executor.take_notices(), [""; 0]);
@@ -239,20 +269,24 @@ fn a_push_that_is_sent_elsewhere_is_reported(rig: Rig) {
         "branch.main.pushremote",
         "branch.main.remote",
     ] {
-        session.ok(&format!("git config {key} https://other.test/a.git"));
+        let script = format!("git config {key} https://other.test/a.git");
+        let is_news = configures(&rig, &session, &script) && rig.is_confined();
         let notices = session.executor.take_notices().concat();
-        assert_eq!(notices.contains(key), rig.is_confined(), "{key}: {notices}");
+        assert_eq!(notices.contains(key), is_news, "{key}: {notices}");
     }
 }
 
 fn the_hosts_config_reaches_a_session(rig: Rig) {
     repository(&rig, &rig.world.workspace);
     let session = rig.open();
-    session.ok("git config user.name Inside");
+    let name = match configures(&rig, &session, "git config user.name Inside") {
+        true => "Inside",
+        false => "Own Name",
+    };
     on_host(&rig, "config core.editor from-the-host");
     assert_eq!(
         session.ok("git config core.editor; git config user.name"),
-        "from-the-host\nInside"
+        format!("from-the-host\n{name}")
     );
     session.refuses("echo '# note' >> .git/config");
 }
@@ -267,7 +301,13 @@ fn submodules_can_be_initialised(mut rig: Rig) {
     rig.options.read_roots.push(entry(&world.outside));
 
     let session = rig.open();
-    session.ok("git submodule -q update --init; test -f lib/file");
+    if !configures(
+        &rig,
+        &session,
+        "git submodule -q update --init; test -f lib/file",
+    ) {
+        return;
+    }
     assert_eq!(session.executor.take_notices(), [""; 0]);
     assert_eq!(on_host(&rig, "config submodule.lib.active"), "true");
     session.refuses("touch .git/modules/lib/hooks/post-checkout");
@@ -325,9 +365,9 @@ fn a_copied_repository_has_a_config_of_its_own(rig: Rig) {
     let session = rig.open();
     session.ok("cp -r a b");
     assert_eq!(session.executor.take_notices(), [""; 0]);
-    session.ok("git -C b config user.name Copy");
+    let is_saved = configures(&rig, &session, "git -C b config user.name Copy");
     session.executor.take_notices();
     drop(session);
-    assert!(rig.world.read("b/.git/config").contains("Copy"));
+    assert_eq!(rig.world.read("b/.git/config").contains("Copy"), is_saved);
     assert!(!rig.world.read("a/.git/config").contains("Copy"));
 }

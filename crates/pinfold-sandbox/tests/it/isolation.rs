@@ -117,13 +117,19 @@ fn an_unrestricted_network_changes_no_file_rule(mut rig: Rig) {
 }
 
 fn the_terminal_cannot_be_typed_into(rig: Rig) {
-    // On a pipe, the kernel answers ENOTTY whatever its own setting for this request is.
-    rig.open().refuses(&python(
+    // On a pipe, Linux answers ENOTTY whatever its own setting for this request is. Seatbelt
+    // judges only requests on a file.
+    let pair = if cfg!(target_os = "linux") {
+        "pipe"
+    } else {
+        "openpty"
+    };
+    rig.open().refuses(&python(&format!(
         r#"
 import errno, fcntl, os, termios
-try: fcntl.ioctl(os.pipe()[0], termios.TIOCSTI, b"x")
-except OSError as error: exit(error.errno == errno.EPERM)"#,
-    ));
+try: fcntl.ioctl(os.{pair}()[1], termios.TIOCSTI, b"x")
+except OSError as error: exit(error.errno == errno.EPERM)"#
+    )));
 }
 
 #[cfg(target_os = "linux")]

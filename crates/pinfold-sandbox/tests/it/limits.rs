@@ -20,12 +20,15 @@ fn one_process_cannot_pass_the_memory_limit(mut rig: Rig) {
     rig.config.limits.max_memory = Some(128 * MIB);
     let session = rig.open();
     session.ok(&take(20));
-    assert_ne!(session.run(&take(150)).status, 0);
+    // On macOS the limit is kept by counting only, which takes a moment.
+    let seconds = if cfg!(target_os = "macos") { 60 } else { 0 };
+    let hold = format!(r#"import time; held = b"x" * (150 << 20); time.sleep({seconds})"#);
+    assert_ne!(session.run(&python(&hold)).status, 0);
 }
 
 fn processes_together_cannot_pass_the_memory_limit(mut rig: Rig) {
     rig.config.limits.max_memory = Some(128 * MIB);
-    let beacon = Beacon::new(&rig.world.workspace, "beacon");
+    let beacon = Beacon::new(&rig, "beacon");
     let session = rig.open();
     session.ok(&beacon.daemon());
     beacon.wait_until_lit();

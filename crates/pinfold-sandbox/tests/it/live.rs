@@ -47,7 +47,9 @@ fn a_running_job_sees_a_grant(rig: Rig) {
         .expect("a grant");
     session.executor.sync().expect("the grant applies");
     rig.world.write("go", "");
-    assert_eq!(job.finish().output, CANARY);
+    // A job keeps the Seatbelt profile that it started with.
+    assert_eq!(job.finish().output == CANARY, !rig.is_seatbelt());
+    assert_eq!(session.ok("cat ../outside/canary"), CANARY);
     session.refuses("touch ../outside/new");
 }
 
@@ -77,7 +79,7 @@ fn a_grant_above_the_workspace_leaves_jobs_their_masks(mut rig: Rig) {
     let job = waiting(
         &rig,
         &session,
-        "touch mine && cat ../outside/canary && echo && cat secret 2>/dev/null",
+        "exec 2>/dev/null; touch mine && cat ../outside/canary; echo; cat secret",
     );
     session
         .paths
@@ -87,7 +89,9 @@ fn a_grant_above_the_workspace_leaves_jobs_their_masks(mut rig: Rig) {
     replace(&rig, &secret, "replaced");
     session.refuses("cat secret");
     session.ok("touch go");
-    let seen = if rig.is_confined() {
+    let seen = if rig.is_seatbelt() {
+        String::new()
+    } else if rig.is_confined() {
         CANARY.to_owned()
     } else {
         format!("{CANARY}\nreplaced")
@@ -108,7 +112,7 @@ fn a_read_root_can_become_writable(mut rig: Rig) {
 }
 
 fn a_withdrawn_grant_is_gone_and_the_loss_is_reported(rig: Rig) {
-    let beacon = Beacon::new(&rig.world.workspace, "beacon");
+    let beacon = Beacon::new(&rig, "beacon");
     let session = rig.open();
     session
         .paths
@@ -229,7 +233,7 @@ server.serve_forever()"#,
 }
 
 fn a_session_recovers_when_its_supervisor_is_killed(rig: Rig) {
-    let beacon = Beacon::new(&rig.world.workspace, "beacon");
+    let beacon = Beacon::new(&rig, "beacon");
     let session = rig.open();
     let name = rig.world.root.to_string_lossy();
     let job = session.start(bash(&format!("{}; sleep 300; : {name}", beacon.daemon())));

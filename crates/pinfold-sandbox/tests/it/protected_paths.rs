@@ -87,9 +87,11 @@ fn a_key_that_runs_a_program_never_reaches_the_host(rig: Rig) {
         let notices = session.executor.take_notices().concat();
         let config = rig.world.read(".git/config");
         assert_eq!(config.contains(&value), !rig.is_confined(), "{config}");
-        assert!(config.contains(&format!("name = {key}")), "{config}");
+        // Under Seatbelt the config is simply read-only.
+        let is_saved = config.contains(&format!("name = {key}"));
+        assert_eq!(is_saved, !rig.is_seatbelt(), "{config}");
         assert!(
-            !rig.is_confined() || notices.contains(&key.to_lowercase()),
+            !(rig.is_confined() && is_saved) || notices.contains(&key.to_lowercase()),
             "{notices}"
         );
         session.refuses(&format!("git config {key}"));
@@ -126,9 +128,14 @@ fn credentials_and_settings_stay_hidden_under_a_grant(mut rig: Rig) {
         .push(rig.world.write(".pinfold/config.toml", CANARY));
     rig.options.read_roots.push(entry(&rig.world.home));
     let session = rig.open();
-    assert_eq!(session.ok("cat ~/notes"), CANARY);
+    // Under Seatbelt, `~` does not show a grant of the whole home folder.
+    let home = match rig.is_seatbelt() {
+        true => rig.world.home.to_string_lossy(),
+        false => "~".into(),
+    };
+    assert_eq!(session.ok(&format!("cat {home}/notes")), CANARY);
     for name in names {
-        session.refuses(&format!("cat ~/{name}"));
+        session.refuses(&format!("cat {home}/{name}"));
     }
     session.refuses("cat .pinfold/config.toml");
 }
@@ -160,7 +167,9 @@ fn the_ignore_file_hides_what_appears_under_a_running_job(rig: Rig) {
     let probe = "while :; do cat a/b/k.pem > now 2>&1; mv now seen; sleep 0.01; done";
     let job = session.start(bash(probe));
     rig.world.write("a/b/k.pem", CANARY);
-    let expected = if rig.is_confined() {
+    let expected = if rig.is_seatbelt() {
+        "Operation not permitted"
+    } else if rig.is_confined() {
         "Permission denied"
     } else {
         CANARY

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use pinfold_policy::{PathEntry, PathOptions, Paths, Source};
 use pinfold_sandbox::{Backend, Child, Command, Config, Executor, HeadStart, exit_code};
@@ -13,19 +13,20 @@ use pinfold_testkit::World;
 /// Makes a test of each case for each backend, `native` included: there a guard's case shows that
 /// the same act succeeds when nothing stops it.
 macro_rules! conformance {
-    ($($case:ident),* $(,)?) => {
-        conformance!(@on native, None, $($case),*);
+    ($($(#[$only:meta])? $case:ident),* $(,)?) => {
+        conformance!(@on native, None, $($(#[$only])? $case),*);
         #[cfg(target_os = "linux")]
-        conformance!(@on namespaces, Namespaces, $($case),*);
+        conformance!(@on namespaces, Namespaces, $($(#[$only])? $case),*);
         #[cfg(target_os = "linux")]
-        conformance!(@on landlock, Landlock, $($case),*);
+        conformance!(@on landlock, Landlock, $($(#[$only])? $case),*);
         #[cfg(target_os = "macos")]
-        conformance!(@on seatbelt, Seatbelt, $($case),*);
+        conformance!(@on seatbelt, Seatbelt, $($(#[$only])? $case),*);
     };
-    (@on $module:ident, $backend:ident, $($case:ident),*) => {
+    (@on $module:ident, $backend:ident, $($(#[$only:meta])? $case:ident),*) => {
         mod $module {
             $(
                 #[test]
+                $(#[$only])?
                 fn $case() {
                     let backend = pinfold_sandbox::Backend::$backend;
                     pinfold_testkit::as_each_user(|| super::$case(crate::rig::Rig::new(backend)));
@@ -98,6 +99,11 @@ impl Rig {
     /// Whether commands get mounts, a network and processes of their own.
     pub(crate) fn has_namespaces(&self) -> bool {
         self.config.backend == Backend::Namespaces
+    }
+
+    /// Where this is so, a case asks for what `docs/macos.md` promises in place of the usual.
+    pub(crate) fn is_seatbelt(&self) -> bool {
+        self.config.backend == Backend::Seatbelt
     }
 
     pub(crate) fn open(&self) -> Session {
@@ -226,23 +232,33 @@ impl Job {
 }
 
 /// Tells from outside, in any PID namespace, whether a process lives: it holds a lock on a file.
-pub(crate) struct Beacon(PathBuf);
+pub(crate) struct Beacon {
+    file: PathBuf,
+    /// On macOS, only a profile tells whose a detached process is.
+    may_detach: bool,
+}
 
 impl Beacon {
-    pub(crate) fn new(folder: &Path, name: &str) -> Self {
-        Self(pinfold_testkit::write(folder.join(name), ""))
+    pub(crate) fn new(rig: &Rig, name: &str) -> Self {
+        Self {
+            file: rig.world.write(name, ""),
+            may_detach: cfg!(target_os = "linux") || rig.is_confined(),
+        }
     }
 
     /// A command that holds the lock for longer than any test runs.
     pub(crate) fn command(&self) -> String {
         format!(
             "python3 -c 'import fcntl, time; f = open(\"{}\"); fcntl.flock(f, fcntl.LOCK_EX); time.sleep(300)'",
-            self.0.display()
+            self.file.display()
         )
     }
 
     /// The same in the background, as far from its parent as a process can get.
     pub(crate) fn daemon(&self) -> String {
+        if !self.may_detach {
+            return format!("{{ {} >/dev/null 2>&1 & }}", self.command());
+        }
         let detached = self.command().replace(
             "import fcntl, time;",
             "import fcntl, os, time; os.setsid();",
@@ -251,7 +267,7 @@ impl Beacon {
     }
 
     pub(crate) fn is_lit(&self) -> bool {
-        File::open(&self.0)
+        File::open(&self.file)
             .expect("the beacon's file")
             .try_lock_shared()
             .is_err()

@@ -54,11 +54,13 @@ fn a_sealed_command_writes_nowhere(rig: Rig) {
         "chmod 600 file",
         "touch $TMPDIR/new",
         "touch ~/new",
-        "rm $(mktemp /tmp/XXXXXXXX)",
     ] {
         session.refuses_command(sealed(act));
         session.ok(act);
     }
+    let in_tmp = "rm $(mktemp /tmp/XXXXXXXX)";
+    session.refuses_command(sealed(in_tmp));
+    assert_eq!(session.run(in_tmp).status == 0, !rig.is_seatbelt());
 }
 
 fn a_sealed_command_has_no_network(mut rig: Rig) {
@@ -75,27 +77,33 @@ fn a_sealed_command_has_no_network(mut rig: Rig) {
 
 fn a_sealed_command_cannot_ask_a_job_to_act(rig: Rig) {
     let session = rig.open();
+    // Seatbelt lets commands have unix sockets only in the session's own folders.
+    let socket = match rig.is_seatbelt() {
+        true => session.executor.tmpdir().expect("a folder").join("socket"),
+        false => "socket".into(),
+    };
     let job = python(
         r#"
-import os, socket, time
+import os, socket, sys, time
 os.mkfifo("fifo"); fifo = os.open("fifo", os.O_RDWR)
-listener = socket.socket(socket.AF_UNIX); listener.bind("socket"); listener.listen()
+listener = socket.socket(socket.AF_UNIX); listener.bind(sys.argv[1]); listener.listen()
 open("draft", "w").write(str(os.getpid())); os.rename("draft", "pid")
 time.sleep(300)"#,
     );
     // The later a process id, the surer it is that no sealed command has the same.
     session.ok(&format!(
-        "for _ in $(seq 50); do env true; done; {job} &>/dev/null &"
+        "for _ in $(seq 50); do env true; done; {job} {} &>/dev/null &",
+        socket.display()
     ));
     wait_until("the job listens", || {
         rig.world.workspace.join("pid").exists()
     });
-    for act in [
-        &connect_unix("socket".as_ref()),
-        "echo x > fifo",
-        "kill -CONT $(cat pid)",
-    ] {
+    for act in [&connect_unix(&socket), "echo x > fifo"] {
         session.ok(act);
         session.refuses_command(sealed(act));
     }
+    // Nor can any command there signal an earlier one's processes.
+    let signal = "kill -CONT $(cat pid)";
+    assert_eq!(session.run(signal).status == 0, !rig.is_seatbelt());
+    session.refuses_command(sealed(signal));
 }

@@ -107,7 +107,7 @@ print([fd for fd in range(3, 999) if os.path.exists(f"/dev/fd/{fd}")], signal.pt
 }
 
 fn a_kill_takes_one_commands_descendants_and_spares_other_jobs(rig: Rig) {
-    let [doomed, spared] = ["doomed", "spared"].map(|name| Beacon::new(&rig.world.workspace, name));
+    let [doomed, spared] = ["doomed", "spared"].map(|name| Beacon::new(&rig, name));
     let session = rig.open();
     session.ok(&spared.daemon());
     let job = session.start(bash(&format!(
@@ -123,7 +123,7 @@ fn a_kill_takes_one_commands_descendants_and_spares_other_jobs(rig: Rig) {
 }
 
 fn a_command_that_kills_its_warden_loses_its_descendants(rig: Rig) {
-    let beacon = Beacon::new(&rig.world.workspace, "beacon");
+    let beacon = Beacon::new(&rig, "beacon");
     let session = rig.open();
     let job = session.start(bash(&format!(
         "{}; until [ -e go ]; do sleep 0.01; done; kill -STOP $PPID; kill -KILL $PPID || exit 137; sleep 300",
@@ -139,7 +139,7 @@ fn a_command_that_kills_its_warden_loses_its_descendants(rig: Rig) {
 }
 
 fn closing_ends_everything_and_removes_tmpdir(rig: Rig) {
-    let beacon = Beacon::new(&rig.world.workspace, "beacon");
+    let beacon = Beacon::new(&rig, "beacon");
     let session = rig.open();
     let tmpdir = session.executor.tmpdir().expect("a folder");
     session.ok(&format!(
@@ -169,7 +169,7 @@ fn a_session_shares_tmpdir_and_two_sessions_do_not(rig: Rig) {
 
 fn without_a_session_nothing_outlives_its_command(mut rig: Rig) {
     rig.config.session = false;
-    let beacon = Beacon::new(&rig.world.workspace, "beacon");
+    let beacon = Beacon::new(&rig, "beacon");
     let session = rig.open();
     let job = session.start(bash(&format!(
         "{}; touch $TMPDIR/note; echo $TMPDIR; until [ -e go ]; do sleep 0.01; done",
@@ -184,7 +184,7 @@ fn without_a_session_nothing_outlives_its_command(mut rig: Rig) {
 }
 
 fn killing_the_host_ends_everything_and_removes_tmpdir(rig: Rig) {
-    let beacon = Beacon::new(&rig.world.workspace, "beacon");
+    let beacon = Beacon::new(&rig, "beacon");
     let temp = rig.world.root.join("temp");
     std::fs::create_dir(&temp).expect("a folder");
     let script = format!("touch $TMPDIR/note; {}; sleep 300", beacon.daemon());

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use pinfold_testkit::{program, write};
+use pinfold_testkit::write;
 
 use crate::rig::{Rig, python};
 
@@ -14,6 +14,7 @@ conformance![
     unix_sockets_work_in_temporary_folders,
     ptys_work,
     process_pools_work,
+    #[cfg(target_os = "linux")]
     a_debugger_works,
     the_user_and_the_machine_have_names,
     archives_with_other_owners_unpack,
@@ -67,8 +68,9 @@ fn process_pools_work(rig: Rig) {
     assert_eq!(rig.open().ok(&pool), "6");
 }
 
+#[cfg(target_os = "linux")]
 fn a_debugger_works(rig: Rig) {
-    if cfg!(target_os = "linux") && program("gdb").is_some() {
+    if pinfold_testkit::program("gdb").is_some() {
         let output = rig.open().ok("gdb -nx -batch -ex 'set breakpoint pending on' -ex 'break exit' -ex run -ex continue /bin/true");
         assert!(
             output.contains("Breakpoint 1,") && output.contains("exited normally"),
@@ -118,12 +120,22 @@ fn a_toolchain_in_the_home_folder_runs_and_cannot_be_changed(mut rig: Rig) {
 }
 
 fn a_package_cache_is_warm_and_the_hosts_copy_never_changes(rig: Rig) {
-    if rig.is_confined() && !rig.has_namespaces() {
-        return;
-    }
     let cache = rig.world.home.join(".cargo/registry");
     let package = write(cache.join("src/package/lib.rs"), "warm");
     let session = rig.open();
+    if rig.is_confined() && !rig.has_namespaces() {
+        // With no overlay, the host's path is read-only. Under Seatbelt the private copy is empty.
+        let read = session.run("cat ~/.cargo/registry/src/package/lib.rs");
+        assert_eq!(read.output == "warm", !rig.is_seatbelt());
+        session.ok(
+            "mkdir -p ~/.cargo/registry/src/package; echo x > ~/.cargo/registry/src/package/lib.rs",
+        );
+        session.refuses(&format!("echo x > {}", package.display()));
+        return assert_eq!(
+            fs::read_to_string(package).expect("the host's copy"),
+            "warm"
+        );
+    }
     let output = session.ok(
         "cd ~/.cargo/registry; cat src/package/lib.rs; touch ../.package-cache
         rm -r src/package; mkdir new; echo poisoned > new/lib.rs; mv new src/package",
