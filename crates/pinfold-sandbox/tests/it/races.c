@@ -29,7 +29,8 @@ static void *swap(void *unused) {
         } else if (is(way, "argument")) {
             memcpy(path, files[side], sizeof path);
         } else if (is(way, "descriptor")) {
-            dup2(handles[side], SWAPPED);
+            // Under mounts there is no handle on the target. Without a change, the race would not end.
+            if (dup2(handles[side], SWAPPED) < 0) close(SWAPPED);
         } else {
             renameat2(AT_FDCWD, "link", AT_FDCWD, "other", RENAME_EXCHANGE);
         }
