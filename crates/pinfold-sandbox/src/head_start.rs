@@ -2,8 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use tempfile::TempDir;
-
 use crate::error::Step;
 use crate::helper::folder;
 use crate::keeper::Keeper;
@@ -16,7 +14,7 @@ use crate::{Backend, Config, Limits, Network, Result, backend};
 pub struct HeadStart {
     /// `None` if it could not be started, which matters only once a command is to run.
     pub(crate) keeper: Option<Keeper>,
-    pub(crate) tmpdir: TempDir,
+    pub(crate) tmpdir: folder::Temporary,
     made_for: Terms,
 }
 

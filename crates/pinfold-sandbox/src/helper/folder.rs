@@ -2,23 +2,47 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, Permissions};
+use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, Dir, Mode, OFlags, RawMode};
-use tempfile::TempDir;
+use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, RawMode};
+use rustix::io::Errno;
 
 const PRIVATE: RawMode = 0o700;
 
+/// Each level of a removal holds a descriptor, and a command can nest folders without end.
+const DEEPEST: usize = 16;
+
+/// A folder that is removed when this is dropped.
+pub(crate) struct Temporary(Option<PathBuf>);
+
+impl Temporary {
+    pub(crate) fn path(&self) -> &Path {
+        self.0.as_deref().unwrap_or(Path::new(""))
+    }
+
+    pub(crate) fn keep(mut self) -> PathBuf {
+        self.0.take().unwrap_or_default()
+    }
+}
+
+impl Drop for Temporary {
+    fn drop(&mut self) {
+        self.0.as_deref().map(remove);
+    }
+}
+
 /// Creates a private folder with a short, resolved path: unix sockets must fit inside.
-pub(crate) fn create_in(parent: &Path) -> io::Result<TempDir> {
-    tempfile::Builder::new()
+pub(crate) fn create_in(parent: &Path) -> io::Result<Temporary> {
+    let folder = tempfile::Builder::new()
         .prefix("pinfold-")
         .permissions(Permissions::from_mode(0o700))
-        .tempdir_in(parent.canonicalize()?)
+        .tempdir_in(parent.canonicalize()?)?;
+    Ok(Temporary(Some(folder.keep())))
 }
 
 /// Creates `folder` again if it has gone.
@@ -44,31 +68,76 @@ pub(super) fn size(folder: &Path) -> u64 {
 }
 
 /// Removes `folder`, even where a command took away its own permissions, as Go's cache does.
-/// Says whether it is gone.
+/// Says whether it is gone. An empty one takes no descriptor.
 pub(crate) fn remove(folder: &Path) -> bool {
-    match fs::remove_dir_all(folder).map_err(|error| error.kind()) {
-        Ok(()) | Err(io::ErrorKind::NotFound) => true,
-        Err(_) => unlock(rustix::fs::CWD, folder)
-            .and_then(|()| fs::remove_dir_all(folder))
-            .is_ok(),
+    if fs::remove_dir(folder).is_ok() {
+        return true;
+    }
+    loop {
+        let mut has_raised = false;
+        match remove_at(CWD, folder, None, &mut has_raised) {
+            Err(Errno::NOTEMPTY) if has_raised => {}
+            outcome => return matches!(outcome, Ok(()) | Err(Errno::NOENT)),
+        }
     }
 }
 
+/// `beneath` is the top folder, and how far below it `name` lies. What lies too deep is raised to
+/// the top, for another pass.
+///
 /// Runs only when no command is left to swap a folder for a symlink.
-fn unlock(parent: BorrowedFd<'_>, name: &Path) -> io::Result<()> {
-    let kind = rustix::fs::statat(parent, name, AtFlags::SYMLINK_NOFOLLOW)?.st_mode;
-    if !rustix::fs::FileType::from_raw_mode(kind).is_dir() {
-        return Ok(());
+fn remove_at(
+    parent: BorrowedFd<'_>,
+    name: &Path,
+    beneath: Option<(BorrowedFd<'_>, usize)>,
+    has_raised: &mut bool,
+) -> rustix::io::Result<()> {
+    let mode = rustix::fs::statat(parent, name, AtFlags::SYMLINK_NOFOLLOW)?.st_mode;
+    if !FileType::from_raw_mode(mode).is_dir() {
+        return rustix::fs::unlinkat(parent, name, AtFlags::empty());
     }
-    rustix::fs::chmodat(parent, name, Mode::from_raw_mode(PRIVATE), AtFlags::empty())?;
+    if mode & PRIVATE != PRIVATE {
+        rustix::fs::chmodat(parent, name, Mode::from_raw_mode(PRIVATE), AtFlags::empty())?;
+    }
+    if let Some((top, DEEPEST)) = beneath {
+        let unused = format!("{:x}", RandomState::new().hash_one(()));
+        return rustix::fs::renameat(parent, name, top, unused).map(|()| *has_raised = true);
+    }
     let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let mut entries = Dir::new(rustix::fs::openat(parent, name, flags, Mode::empty())?)?;
     while let Some(entry) = entries.read() {
-        let entry = entry?;
-        let name = entry.file_name().to_bytes();
-        if name != b"." && name != b".." {
-            unlock(entries.fd()?, Path::new(OsStr::from_bytes(name)))?;
+        let (entry, folder) = (entry?, entries.fd()?);
+        let (top, depth) = beneath.unwrap_or((folder, 0));
+        let child = OsStr::from_bytes(entry.file_name().to_bytes());
+        if child != "." && child != ".." {
+            match remove_at(folder, child.as_ref(), Some((top, depth + 1)), has_raised) {
+                Ok(()) | Err(Errno::NOENT) => {}
+                Err(error) => return Err(error),
+            }
         }
     }
-    Ok(())
+    rustix::fs::unlinkat(parent, name, AtFlags::REMOVEDIR)
+}
+
+#[cfg(test)]
+mod tests {
+    use pinfold_testkit::{Descriptors, World};
+
+    use super::*;
+
+    #[test]
+    fn a_folder_is_removed_with_fewer_descriptors_than_it_has_levels() {
+        Descriptors::in_own_process(|descriptors| {
+            let world = World::new();
+            let [empty, deep] = [(); 2].map(|()| create_in(&world.workspace).unwrap());
+            let bottom = deep.path().join("d/".repeat(300));
+            fs::create_dir_all(&bottom).unwrap();
+            std::os::unix::fs::symlink(&world.outside, bottom.join("link")).unwrap();
+
+            descriptors.with_spare(0, || drop(empty));
+            descriptors.with_spare(DEEPEST, || drop(deep));
+            assert_eq!(world.workspace.read_dir().unwrap().count(), 0);
+            assert!(world.outside.join("canary").exists());
+        });
+    }
 }
