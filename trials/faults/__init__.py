@@ -1,0 +1,1 @@
+"""The trial of faults and load."""
