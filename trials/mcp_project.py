@@ -9,7 +9,6 @@ import asyncio
 import json
 import subprocess
 import sys
-import tarfile
 import tempfile
 from pathlib import Path
 
@@ -26,8 +25,7 @@ REPAIR = f"--- a/{MODULE}\n+++ b/{MODULE}\n@@ -1 +1 @@\n-{WRONG}\n+{RIGHT}\n"
 def fetch(folder: Path) -> Path:
     pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps"]
     subprocess.run([*pip, "--no-binary", "more-itertools", "--dest", folder, PROJECT], check=True)
-    with tarfile.open(next(folder.glob("*.tar.gz"))) as archive:
-        archive.extractall(folder, filter="data")
+    subprocess.run(["tar", "-xf", next(folder.glob("*.tar.gz"))], cwd=folder, check=True)
     return next(path for path in folder.iterdir() if path.is_dir())
 
 
