@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from . import _handle
 from ._callbacks import AsyncApprover, Callbacks, log
 from ._connection import Connection, unwrap
-from ._handle import Arguments, Handle, OnOutput
+from ._direct import DirectAnswers
+from ._handle import Arguments, Conversation, Handle, OnOutput
 from ._mailbox import AsyncMailbox
 from ._options import Options, SessionOptions
 from ._values import (
@@ -38,6 +39,7 @@ class AsyncToolbox(Handle):
     """
 
     _attendant: _Attendant | None = None
+    _direct: DirectAnswers | None = None
 
     def __init__(
         self,
@@ -55,7 +57,17 @@ class AsyncToolbox(Handle):
     ) -> Result:
         """Calls a tool with a mapping or its JSON text. A failure is a result."""
         request = _handle.call(name, arguments, on_output)
-        return _handle.result(await self._exchange(request, on_output))
+        direct = self._direct
+        # Live output has to arrive before the answer, so the two share one way.
+        if on_output or not direct or direct.loop is not asyncio.get_running_loop():
+            return _handle.result(await self._exchange(request, on_output))
+        mailbox, request["direct"] = AsyncMailbox(), True
+        with self._connection.request(request, mailbox.put):
+            direct.waiting[request["id"]] = mailbox.put_from_loop
+            try:
+                return _handle.result(await self._opened().attend(mailbox))
+            finally:
+                del direct.waiting[request["id"]]
 
     async def tools(self) -> list[Json]:
         """The current mode's tools, each as `{name, description, inputSchema}`."""
@@ -106,6 +118,7 @@ class AsyncToolbox(Handle):
             self._attendant = _Attendant(background, self._callbacks, self._connection)
             try:
                 self._take_in(await self._request(self._opening))
+                self._direct = DirectAnswers(self._connection)
             except BaseException:
                 await self.close()
                 raise
@@ -128,10 +141,8 @@ class AsyncToolbox(Handle):
             return await attendant.attend(mailbox, on_output)
 
 
-class AsyncSession(AsyncToolbox):
+class AsyncSession(AsyncToolbox, Conversation):
     """`Session` for asyncio."""
-
-    _options = SessionOptions
 
     if TYPE_CHECKING:
 
@@ -145,12 +156,6 @@ class AsyncSession(AsyncToolbox):
             **options: Unpack[SessionOptions],
         ) -> None: ...
 
-    @property
-    def id(self) -> str:
-        """What `resume` takes."""
-        self._opened()
-        return self._session_id
-
     async def run(self, prompt: str = "") -> Outcome:
         """Runs a turn to its end. With no prompt, the model goes on."""
         return await self._turn(_handle.send(prompt))
@@ -158,16 +163,6 @@ class AsyncSession(AsyncToolbox):
     async def compact(self) -> Outcome:
         """Replaces the conversation by a summary."""
         return await self._turn({"method": "compact"})
-
-    def steer(self, text: str) -> bool:
-        """Adds a message to the running turn, and says whether there was one."""
-        self._opened()
-        return self._turns.steer(_handle.send(text), self._connection)
-
-    def cancel(self) -> None:
-        """Stops the running turn, its commands and its children. Background jobs go on."""
-        self._opened()
-        self._turns.cancel(self._connection)
 
     async def status(self) -> Status:
         """The model, the mode, and what has been used."""

@@ -41,7 +41,7 @@ _encode = json.JSONEncoder(
 _decode = json.JSONDecoder().raw_decode
 
 
-def _parse(line: bytes) -> Json:
+def parse(line: bytes) -> Json:
     message: Json = _decode(line.decode())[0]
     return message
 
@@ -99,6 +99,7 @@ class Connection:
         self._is_torn = self._is_closed = self._is_inherited = False
         self._end: Json | None = None
         self._has_ended = threading.Event()
+        self._lent: socket.socket | None = None
         with _forking:
             self._start()
             _live.add(self)
@@ -182,12 +183,20 @@ class Connection:
                 # Other lines are what is left of interrupted calls.
                 while line := self._direct_lines.next():
                     if line.startswith(start):
-                        return _parse(line)
+                        return parse(line)
             except BaseException:
                 self.send({"method": "cancel", "call": number})
                 raise
         self._has_ended.wait()
         return self._end
+
+    def lend_direct_stream(self) -> socket.socket:
+        """A copy for an event loop, which must stop watching a descriptor before it is closed."""
+        with _forking, self._sending:
+            if self._end:
+                unwrap(self._end)
+            self._lent = self._input.dup()
+        return self._lent
 
     def hang_up(self) -> None:
         """Tells the bridge to end."""
@@ -207,7 +216,7 @@ class Connection:
         lines = Lines(self._output)
         try:
             while line := lines.next():
-                self._sort(_parse(line))
+                self._sort(parse(line))
         except BaseException:
             self._process.kill()
             raise
@@ -250,6 +259,8 @@ class Connection:
         self._is_inherited = True
         self._input.close()
         self._output.close()
+        if self._lent:
+            self._lent.close()
         self._process.returncode = 0
 
 

@@ -51,8 +51,34 @@ class Handle:
         self.workspace, self.notices = Path(opened["workspace"]), opened["notices"]
         self._session_id: str = opened["session"]
 
+    def _opened(self) -> object:
+        """Raises if it is not open yet, as only the asyncio forms can be."""
+        return None
+
     def __reduce__(self) -> NoReturn:
         raise TypeError("a toolbox cannot be copied or pickled: pass its options instead")
+
+
+class Conversation(Handle):
+    """What a session does without waiting, and so does alike in both forms."""
+
+    _options = SessionOptions
+
+    @property
+    def id(self) -> str:
+        """What `resume` takes."""
+        self._opened()
+        return self._session_id
+
+    def steer(self, text: str) -> bool:
+        """Adds a message to the running turn, and says whether there was one."""
+        self._opened()
+        return self._turns.steer(send(text), self._connection)
+
+    def cancel(self) -> None:
+        """Stops the running turn, its commands and its children. Background jobs go on."""
+        self._opened()
+        self._turns.cancel(self._connection)
 
 
 def call(name: str, arguments: Arguments, on_output: OnOutput) -> Json:

@@ -2,6 +2,7 @@
 
 import asyncio
 import queue
+from collections import deque
 from contextlib import suppress
 
 from ._values import Json
@@ -49,15 +50,26 @@ class Mailbox(_Bounded):
 
 
 class AsyncMailbox(_Bounded):
+    """For one task."""
+
     def __init__(self) -> None:
-        self._loop = asyncio.get_running_loop()
-        self._queue: asyncio.Queue[Json] = asyncio.Queue()
+        self.loop = asyncio.get_running_loop()
+        self._messages: deque[Json] = deque()
+        self._arrival: asyncio.Future[None] | None = None
 
     def put(self, message: Json) -> None:
         if self._admits(message):
             # A loop that has closed has nobody waiting.
             with suppress(RuntimeError):
-                self._loop.call_soon_threadsafe(self._queue.put_nowait, message)
+                self.loop.call_soon_threadsafe(self.put_from_loop, message)
+
+    def put_from_loop(self, message: Json) -> None:
+        self._messages.append(message)
+        if self._arrival and not self._arrival.done():
+            self._arrival.set_result(None)
 
     async def get(self) -> Json:
-        return self._take(await self._queue.get())
+        if not self._messages:
+            self._arrival = self.loop.create_future()
+            await self._arrival
+        return self._take(self._messages.popleft())

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from . import _handle
 from ._callbacks import Approver, Callbacks, log
 from ._connection import Connection, unwrap
-from ._handle import Arguments, Handle, OnOutput
+from ._handle import Arguments, Conversation, Handle, OnOutput
 from ._mailbox import Mailbox
 from ._options import Options, SessionOptions
 from ._values import (
@@ -137,10 +137,8 @@ class Toolbox(Handle):
                 return message
 
 
-class Session(Toolbox):
+class Session(Toolbox, Conversation):
     """One conversation with an agent. It is also the toolbox that the agent calls."""
-
-    _options = SessionOptions
 
     if TYPE_CHECKING:
 
@@ -154,11 +152,6 @@ class Session(Toolbox):
             **options: Unpack[SessionOptions],
         ) -> None: ...
 
-    @property
-    def id(self) -> str:
-        """What `resume` takes."""
-        return self._session_id
-
     def run(self, prompt: str = "") -> Outcome:
         """Runs a turn to its end. With no prompt, the model goes on. Ctrl-C cancels the turn."""
         return self._turn(_handle.send(prompt))
@@ -166,14 +159,6 @@ class Session(Toolbox):
     def compact(self) -> Outcome:
         """Replaces the conversation by a summary."""
         return self._turn({"method": "compact"})
-
-    def steer(self, text: str) -> bool:
-        """Adds a message to the running turn, and says whether there was one."""
-        return self._turns.steer(_handle.send(text), self._connection)
-
-    def cancel(self) -> None:
-        """Stops the running turn, its commands and its children. Background jobs go on."""
-        self._turns.cancel(self._connection)
 
     def status(self) -> Status:
         """The model, the mode, and what has been used."""

@@ -3,7 +3,7 @@
 import threading
 
 from ._connection import Connection, Deliver, unwrap
-from ._values import Error, Json, Outcome
+from ._values import Error, Json, Outcome, from_json
 
 
 class Turns:
@@ -76,5 +76,5 @@ class Turns:
             if self._unseen > 0 and not self._is_cancelled and event["reason"] != "error":
                 return None
             text = "".join(self._text)
-            return Outcome(event["reason"], text, event["cost_usd"], event.get("message"))
+            return from_json(Outcome, {"message": None, **event, "text": text})
         return None

@@ -62,7 +62,7 @@ class Result:
         return json.loads(self.text)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Approval:
     """Something that needs a yes. Its text comes from a model: escape it before showing it."""
 
@@ -97,7 +97,7 @@ Answer.ONCE = Answer("once")
 Answer.ALWAYS = Answer("always")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Job:
     """A command that was started with `background`."""
 
@@ -108,7 +108,7 @@ class Job:
     signal: str | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Outcome:
     """How a turn ended."""
 
@@ -122,7 +122,7 @@ class Outcome:
     """What stopped the turn, and what to do about it."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Status:
     """A session at one moment."""
 

@@ -78,3 +78,37 @@ def test_the_other_methods_match_the_blocking_ones(workspace: Path, canary: Path
         assert (await toolbox.call("list_dir")).error_code == "aborted"
 
     asyncio.run(main())
+
+
+def test_long_answers_that_overlap_each_reach_their_caller(workspace: Path) -> None:
+    async def main() -> None:
+        async with AsyncToolbox(
+            workspace, max_output_bytes="8M", max_output_lines=10**6
+        ) as toolbox:
+            for n in range(8):
+                (workspace / str(n)).write_text(f"file {n}\n" * 30_000)
+            calls = (toolbox.call("bash", {"command": f"cat {n}"}) for n in range(8))
+            for n, result in enumerate(await asyncio.gather(*calls)):
+                assert result.json()["stdout"] == f"file {n}\n" * 30_000
+
+    asyncio.run(main())
+
+
+def test_a_call_is_answered_after_the_loop_that_opened_the_toolbox_has_ended(
+    workspace: Path,
+) -> None:
+    toolbox = asyncio.run(AsyncToolbox(workspace).__aenter__())
+    assert "note.txt" in asyncio.run(toolbox.call("list_dir")).text
+    asyncio.run(toolbox.close())
+
+
+def test_a_call_ends_when_the_bridge_is_killed(workspace: Path) -> None:
+    async def main() -> None:
+        sleeper = Sleeper()
+        async with AsyncToolbox(workspace) as toolbox:
+            call = asyncio.ensure_future(toolbox.call("bash", {"command": sleeper.command}))
+            await asyncio.to_thread(sleeper.started)
+            toolbox._connection._process.kill()
+            assert (await call).error_code == "internal"
+
+    asyncio.run(main())
