@@ -61,7 +61,7 @@ export class Toolbox {
         onOutput,
       );
       const text = content.flatMap((part) => (part.type === "text" ? [part.text] : [])).join("\n");
-      return { isError: is_error, text, content, grants };
+      return { isError: is_error, text, content, suggestedGrants: grants };
     } catch (thrown) {
       return failure(
         thrown instanceof PinfoldError ? "internal" : "invalid_input",
@@ -165,7 +165,7 @@ export async function connect(
 
 export function failure(error: string, message: string): Result {
   const text = JSON.stringify({ error, message });
-  return { isError: true, text, content: [{ type: "text", text }], grants: [] };
+  return { isError: true, text, content: [{ type: "text", text }], suggestedGrants: [] };
 }
 
 export function camelCased<T>(object: JsonObject): T {

@@ -24,7 +24,7 @@ export interface Result {
   text: string;
   content: Content[];
   /** The grants that would lift what the policy refused. */
-  grants: Grant[];
+  suggestedGrants: Grant[];
 }
 
 export interface CallOptions {

@@ -25,9 +25,9 @@ test("a command is confined until a grant opens the path", async (t) => {
   const command = `cat ${outside}/canary`;
   const refused = await toolbox.call("bash", { command });
   assert.equal(body(refused).stdout, "");
-  await toolbox.grant(refused.grants[0]);
+  await toolbox.grant(refused.suggestedGrants[0]);
   assert.equal((await bash(toolbox, command)).stdout, CANARY);
-  assert.equal(await toolbox.revoke(refused.grants[0].target), true);
+  assert.equal(await toolbox.revoke(refused.suggestedGrants[0].target), true);
   assert.equal((await bash(toolbox, command)).stdout, "");
 });
 
