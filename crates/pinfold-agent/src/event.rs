@@ -75,7 +75,7 @@ pub enum Event {
         diff: Option<String>,
         /// The grants that would lift what the policy refused.
         #[serde(skip_serializing_if = "Vec::is_empty")]
-        grants: Vec<Grant>,
+        suggested_grants: Vec<Grant>,
     },
     /// Something waits for a yes. A session asks one question at a time, its children's included.
     #[non_exhaustive]

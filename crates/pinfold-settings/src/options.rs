@@ -68,7 +68,7 @@ pub(crate) fn from_settings(settings: &Settings) -> Options {
         .set(&keys::ACCEPT_LOSS, text, Options::accept_loss)
         .set(&keys::MAX_MEMORY, count, Options::max_memory)
         .set(&keys::MAX_PROCESSES, processes, Options::max_processes)
-        .set(&keys::MAX_TEMP, count, Options::max_temp_bytes)
+        .set(&keys::MAX_TEMP, count, Options::max_temp)
         .set(&keys::ALLOW_COMMANDS, text, Options::allow_command)
         .set(&keys::DENY_COMMANDS, text, Options::deny_command)
         .set(

@@ -11,7 +11,7 @@ use crate::file::{self, Text};
 use crate::keys::{BASE_URL, HIDDEN, READ_ONLY_PATHS};
 use crate::settings::Settings;
 use crate::tree::Node;
-use crate::trust::Project;
+use crate::trust::{Project, Standing};
 use crate::value::Base;
 use crate::{layer, overrides, visible};
 
@@ -93,7 +93,15 @@ impl Settings {
             let keys = names(&widening);
             let records = self.user_dirs.as_ref().map(UserDirs::trust);
             let project = Project::new(base.folder, &path, &bytes, widening, records.as_deref());
-            self.is_trusted = project.is_trusted();
+            let standing = project.standing();
+            if let Standing::NewerRecord(version) = standing {
+                self.notice(format_args!(
+                    "the record of trust in {} is in version {version} of the format, which this \
+                     Pinfold cannot read; upgrade it, or trust the file again",
+                    path.display()
+                ));
+            }
+            self.is_trusted = standing == Standing::Trusted;
             self.project = Some(project);
             if !self.is_trusted {
                 layer.retain(|entry| !widens(entry));

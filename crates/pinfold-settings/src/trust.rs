@@ -31,6 +31,15 @@ pub struct Widening {
     text: String,
 }
 
+/// What the user's record says of a project.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Standing {
+    Trusted,
+    Untrusted,
+    /// It is in this version of the format, which a later release wrote.
+    NewerRecord(u32),
+}
+
 /// The hash alone would not do. The same bytes widen more after the user tightens their own
 /// settings, and grant another folder after a symlink is changed, so the record also lists what
 /// the user was shown.
@@ -104,15 +113,23 @@ impl Project {
     }
 
     /// A record that is damaged, or from a later release, trusts nothing.
-    pub(crate) fn is_trusted(&self) -> bool {
-        let stored = (self.record_path.as_ref())
+    pub(crate) fn standing(&self) -> Standing {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+
+        let json = (self.record_path.as_ref())
             .and_then(|path| file::read(path).ok().flatten())
-            .and_then(|json| serde_json::from_slice::<Record>(&json).ok());
-        stored.is_some_and(|stored| {
-            stored.version == VERSION
-                && stored.sha256 == self.record.sha256
-                && stored.shown.is_superset(&self.record.shown)
-        })
+            .unwrap_or_default();
+        let covers = |stored: Record| {
+            stored.sha256 == self.record.sha256 && stored.shown.is_superset(&self.record.shown)
+        };
+        match serde_json::from_slice(&json).map(|Versioned { version }| version) {
+            Ok(VERSION) if serde_json::from_slice(&json).is_ok_and(covers) => Standing::Trusted,
+            Ok(version) if version > VERSION => Standing::NewerRecord(version),
+            _ => Standing::Untrusted,
+        }
     }
 }
 

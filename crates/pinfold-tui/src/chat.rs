@@ -231,7 +231,9 @@ impl Chat {
 
 fn suggested_grants(event: &Event) -> &[Grant] {
     match event {
-        Event::ToolEnd { grants, .. } => grants,
+        Event::ToolEnd {
+            suggested_grants, ..
+        } => suggested_grants,
         Event::Child { event, .. } => suggested_grants(event),
         _ => &[],
     }

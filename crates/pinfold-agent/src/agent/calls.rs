@@ -92,7 +92,7 @@ impl Agent {
             is_error: result.is_error,
             text: Part::join_text(&result.content),
             diff,
-            grants: outcome.suggested_grants().to_vec(),
+            suggested_grants: outcome.suggested_grants().to_vec(),
         });
         (result, stored)
     }

@@ -85,3 +85,25 @@ pub(crate) fn summary_message(summary: &str) -> Message {
     let note = "This summary stands for the conversation so far. Go on from where it ends.";
     user_message(&[note.into()], &[Part::text(summary)])
 }
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// A field that was renamed, or lost its meaning, would be dropped without an error.
+    #[test]
+    fn no_field_of_a_sample_is_lost_in_reading() {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples");
+        for name in ["anthropic", "openai", "compatible", "version"] {
+            let text = std::fs::read_to_string(folder.join(format!("{name}-1.jsonl"))).unwrap();
+            for stored in text.lines().skip(1) {
+                let line: Line = serde_json::from_str(stored).unwrap();
+                assert_eq!(json!(line), stored.parse::<Value>().unwrap());
+            }
+        }
+    }
+}

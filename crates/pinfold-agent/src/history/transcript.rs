@@ -30,7 +30,7 @@ impl Transcript {
                 is_error: result.is_error,
                 text: Part::join_text(&result.content),
                 diff,
-                grants: Vec::new(),
+                suggested_grants: Vec::new(),
             }),
             Record::Compaction { summary, .. } => self.events.push(Event::Compacted { summary }),
             _ => {}

@@ -10,5 +10,6 @@ mod history;
 mod mcp;
 mod prompt;
 mod rig;
+mod samples;
 mod turns;
 mod undo;

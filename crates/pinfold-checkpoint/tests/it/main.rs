@@ -5,6 +5,7 @@ mod coverage;
 mod ownership;
 mod rig;
 mod round_trip;
+mod samples;
 mod shortage;
 mod storage;
 mod trouble;

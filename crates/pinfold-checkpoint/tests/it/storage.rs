@@ -16,7 +16,7 @@ fn a_turn_that_only_reads_stores_nothing() {
 }
 
 #[test]
-fn the_first_format_is_still_read() {
+fn a_turn_that_a_crash_interrupted_is_read_in_the_first_format() {
     let rig = Rig::new();
     rig.turn("true");
     let old = "cba06b5736faf67e54b07b561eae94395e774c517a7d910a54369e1263ccfbd4";

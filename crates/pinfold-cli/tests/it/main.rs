@@ -6,6 +6,7 @@ mod acp;
 mod call;
 mod doctor;
 mod exec;
+mod frozen;
 mod helper;
 mod inspect;
 mod mcp;

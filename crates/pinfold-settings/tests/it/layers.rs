@@ -95,7 +95,7 @@ fn the_defaults_that_are_shown_are_the_toolboxs_own() {
     let world = World::new();
     let described =
         |options: Options| format!("{:?}", options.workspace_source(Default::default()));
-    let own = described(Options::new(&world.workspace).max_temp_bytes(8 << 30));
+    let own = described(Options::new(&world.workspace).max_temp(8 << 30));
     let spelled_out: Vec<_> = Key::all()
         .filter(|key| key.default_text().is_some())
         .flat_map(|key| world.load().entries(key))

@@ -6,5 +6,6 @@ mod bad_input;
 mod layers;
 mod published;
 mod rig;
+mod samples;
 mod saving;
 mod trust;

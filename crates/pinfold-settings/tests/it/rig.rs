@@ -76,7 +76,8 @@ pub(crate) fn effective(settings: &Settings) -> Vec<String> {
     entries.map(|entry| entry.to_string()).collect()
 }
 
-/// For each key, a line that sets it to something other than its default.
+/// For each key, a line that sets it to something other than its default. It is a stored sample, so
+/// the line of a later key belongs in a file beside it.
 pub(crate) const SAMPLE: &str = include_str!("../samples/every-key.toml");
 
 /// The line of [`SAMPLE`] that sets `key`.

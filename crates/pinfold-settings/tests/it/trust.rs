@@ -192,19 +192,6 @@ fn record(world: &World) -> PathBuf {
 }
 
 #[test]
-fn a_record_of_version_1_still_trusts_and_a_damaged_or_newer_one_does_not() {
-    let world = World::new();
-    world.set_project(CHUG);
-    world.trust();
-    let sample = include_str!("../samples/trust-v1.json");
-    let newer = sample.replace("\"version\": 1", "\"version\": 2");
-    for (text, trusts) in [(sample, true), (&newer, false), ("{", false)] {
-        write(record(&world), text);
-        assert_eq!(world.load().trusted().is_some(), trusts, "{text}");
-    }
-}
-
-#[test]
 fn records_inside_the_workspace_are_neither_believed_nor_written() {
     let world = World::new();
     world.set_project(CHUG);

@@ -222,7 +222,7 @@ impl Options {
     }
 
     /// Limits the temporary space of commands. The default is 8 GiB.
-    pub fn max_temp_bytes(mut self, bytes: u64) -> Self {
+    pub fn max_temp(mut self, bytes: u64) -> Self {
         self.execution.max_temp_bytes = Some(bytes);
         self
     }

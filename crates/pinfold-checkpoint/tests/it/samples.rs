@@ -1,0 +1,86 @@
+//! What version 1 stored must be read for ever, and mean the same. Never edit a sample.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use pinfold_checkpoint::{Conflict, Limits};
+use sha2::{Digest, Sha256};
+
+use crate::rig::Rig;
+
+/// The workspace before the sample's first turn. Its second wrote `edited`, and was undone.
+const START: &str = "git init -q .; echo target > .gitignore; mkdir target; mkfifo pipe
+    echo old > edited; echo old > shared; mkdir -m 750 folder; echo old > folder/100%
+    chmod 755 folder/100%; ln -s edited link";
+/// The first turn's two calls, and what the user did between them.
+const FIRST_TURN: [&str; 3] = [
+    "echo new > edited; echo one > shared; rm -r folder; ln -sfn shared link; echo new > made
+    head -c 2000 /dev/zero > large",
+    "echo user > shared",
+    "echo two > shared",
+];
+
+fn rig() -> Rig {
+    let limits = Limits {
+        max_file_bytes: 1000,
+        max_age: Duration::MAX,
+        ..Limits::default()
+    };
+    Rig::with(limits, &[])
+}
+
+fn sample() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples/store-1")
+}
+
+#[test]
+fn a_whole_store_of_the_first_format_still_redoes_and_undoes() {
+    let rig = rig();
+    let files = || {
+        let mut files = rig.tree();
+        files.retain(|path, _| !path.ends_with("large"));
+        files
+    };
+    let shell = |script| rig.shell(&format!("umask 022; {script}"));
+    shell(START);
+    let at_start = files();
+    FIRST_TURN.into_iter().for_each(shell);
+    let after_first_turn = files();
+
+    // The folder's name is part of the format: under another, the store would not be found.
+    let name = Sha256::digest(rig.workspace.as_os_str().as_encoded_bytes());
+    let store = rig
+        .home
+        .join("checkpoints")
+        .join(&format!("{name:x}")[..32]);
+    let (from, to) = (sample(), store.display());
+    rig.shell(&format!(
+        "mkdir -p '{to}'; cp -R '{}/.' '{to}'",
+        from.display()
+    ));
+
+    let checkpoints = &rig.checkpoints;
+    let redo = checkpoints.plan_redo().unwrap().unwrap();
+    checkpoints.apply(&redo, |_| false).unwrap();
+    assert_eq!(rig.read("edited"), "newer\n");
+    let undo = checkpoints.plan_undo().unwrap().unwrap();
+    checkpoints.apply(&undo, |_| false).unwrap();
+    assert_eq!(files(), after_first_turn);
+
+    let undo = checkpoints.plan_undo().unwrap().unwrap();
+    let conflicts = undo
+        .steps()
+        .iter()
+        .filter_map(|step| Some((step.path(), step.conflict()?)));
+    assert_eq!(
+        Vec::from_iter(conflicts),
+        [(Path::new("shared"), Conflict::ChangedBetween)]
+    );
+    let not_covered = undo.not_covered().concat();
+    assert!(
+        not_covered.contains("large") && not_covered.contains("target"),
+        "{not_covered}"
+    );
+    checkpoints.apply(&undo, |_| true).unwrap();
+    assert_eq!(files(), at_start);
+}
