@@ -16,7 +16,7 @@ fn assert_close(found: f64, expected: f64) {
 
 #[tokio::test]
 async fn cached_tokens_are_billed_once_through_every_api() {
-    let pricing = Pricing::flat("10,100,1,20".parse().unwrap());
+    let pricing = Pricing::flat(Price::new(10.0, 100.0).with_cache(1.0, 20.0));
     for model in MODELS {
         let server = Server::start([Reply::new().text("Hi").usage(1000, 30).cached(5000, 200)]);
         let (_, reply) = step(&mut conversation(server.model(model))).await.unwrap();
