@@ -265,7 +265,10 @@ fn a_pattern_for_folders_hides_the_folder_itself_and_names_the_outermost() {
 #[test]
 fn the_longest_list_is_read_to_its_end() {
     let world = World::new();
-    world.write(".pinfoldignore", format!("#{}\nkey", "-".repeat(256 * 1024 - 5)));
+    world.write(
+        ".pinfoldignore",
+        format!("#{}\nkey", "-".repeat(256 * 1024 - 5)),
+    );
     assert_eq!(policy(&world, |_| {}).judge("key").access, Hidden);
 }
 

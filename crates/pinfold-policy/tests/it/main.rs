@@ -9,10 +9,13 @@ mod git_index;
 mod git_keys;
 mod ignore_file;
 mod live;
+#[cfg(target_os = "linux")]
+mod mounts;
 mod places;
 mod protected;
 mod repositories;
 mod roots;
+mod search;
 mod searching;
 mod secrets;
 mod shortage;
@@ -65,4 +68,9 @@ fn create(world: &World, files: &[&str]) {
     for name in files {
         world.write(name, "");
     }
+}
+
+/// What is younger is looked at again in any case, since its time stamp proves nothing.
+fn outlast_a_clock_tick() {
+    std::thread::sleep(std::time::Duration::from_millis(30));
 }

@@ -373,3 +373,50 @@ fn only_a_path_above_a_protected_one_leads_to_it() {
         );
     }
 }
+
+#[test]
+fn a_rule_by_name_applies_wherever_the_file_tools_could_write_and_nowhere_else() {
+    let world = World::new();
+    let policy = policy(&world, |options| {
+        options.allow_outside_workspace = true;
+        options.read_roots = vec![(&world.outside).into()];
+    });
+    assert_eq!(policy.judge("/.envrc").rule, Rule::RunByHost);
+    assert_eq!(policy.judge("../outside/.envrc").rule, Rule::ReadRoot);
+}
+
+#[test]
+fn what_is_unprotected_is_not_reported_as_planted() {
+    let world = World::new();
+    let paths = open(&world, |o| o.unprotect = vec![".envrc".into()]);
+    create(&world, &[".envrc", ".mcp.json"]);
+    paths.refresh().unwrap();
+    let notices = paths.take_notices();
+    assert!(
+        matches!(&notices[..], [only] if only.starts_with(".mcp.json")),
+        "{notices:?}"
+    );
+}
+
+#[test]
+fn a_toolchain_inside_a_hidden_folder_is_masked() {
+    let world = World::new();
+    let cargo = write(world.home.join(".cargo/bin/cargo"), "");
+    assert!(!is_masked(&policy(&world, |_| {}), &cargo));
+    assert!(is_masked(
+        &policy(&world, |o| o.hidden = vec![(&world.home).into()]),
+        &cargo
+    ));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_path_too_long_to_be_named_is_covered_from_above() {
+    let world = World::new();
+    let half = format!("{}/", "d".repeat(200)).repeat(11);
+    world.write(format!("{half}file"), "");
+    link(&half, world.workspace.join("short"));
+    let key = world.write(format!("short/{half}key"), "");
+    let policy = policy(&world, |o| o.hidden = vec![(&key).into()]);
+    assert!(is_masked(&policy, format!("{half}{half}key")));
+}

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use pinfold_policy::Access::{Outside, ReadOnly, ReadWrite};
-use pinfold_policy::Rule;
+use pinfold_policy::{Paths, Rule};
 use pinfold_testkit::{World, git, write};
 
-use crate::{create, is_masked, is_pinned, link, open, policy};
+use crate::{create, is_masked, is_pinned, link, open, options, outlast_a_clock_tick, policy};
 
 pub(crate) fn repository(folder: &Path) {
     std::fs::create_dir_all(folder).unwrap();
@@ -305,4 +305,242 @@ fn a_staged_submodule_is_found_where_no_folder_is_searched() {
     world.write(".git/index", "not an index");
     paths.refresh().unwrap();
     assert!(paths.take_notices().concat().contains("cannot be checked"));
+}
+
+#[test]
+fn a_git_file_opens_its_folder_only_if_that_is_a_repository_and_points_back() {
+    for (config, names, is_opened) in [
+        (
+            "[core]\nworktree = ../workspace",
+            &["HEAD", "objects/x"][..],
+            true,
+        ),
+        ("[core]\nworktree = ../home", &["HEAD", "objects/x"], false),
+        ("[core]\nworktree = ../workspace", &["HEAD"], false),
+        ("[core]\nworktree = ../workspace", &["objects/x"], false),
+    ] {
+        let world = World::new();
+        world.write(".git", "gitdir: ../outside\r\n");
+        write(world.outside.join("config"), config);
+        for name in names {
+            write(world.outside.join(name), "");
+        }
+        let paths = open(&world, |_| {});
+        let rule = paths.current().judge(&world.outside).rule;
+        assert_eq!(
+            rule == Rule::GitFolder,
+            is_opened,
+            "{config} with {names:?}"
+        );
+        let is_explained = paths.take_notices().concat().contains("git will not work");
+        assert_eq!(is_explained, !is_opened);
+        let granted = open(&world, |o| o.writable_roots = vec![(&world.outside).into()]);
+        assert_eq!(granted.take_notices(), [""; 0]);
+    }
+}
+
+#[test]
+fn a_git_file_cannot_open_the_home_folder() {
+    let world = World::new();
+    world.write(".git", "gitdir: ../home");
+    for name in ["HEAD", "objects/x", "config"] {
+        write(world.home.join(name), "[core]\nworktree = ../workspace");
+    }
+    let error = Paths::open(options(&world)).unwrap_err().to_string();
+    assert!(error.starts_with("git's folder"), "{error}");
+}
+
+#[test]
+fn a_remote_is_protected_only_if_its_address_is_a_folder() {
+    for (setting, folder, is_protected) in [
+        (
+            "[remote \"r\"] url = file://{}/node_modules/r",
+            "node_modules/r",
+            true,
+        ),
+        (
+            "[remote \"r\"] url = node_modules/a:r",
+            "node_modules/a:r",
+            true,
+        ),
+        ("[remote \"r\"] pushUrl = r", "r", true),
+        ("[branch \"b\"] remote = ./r", "r", true),
+        ("[branch \"b\"] remote = r", "r", false),
+        ("[remote \"r\"] url = host:r", "host:r", false),
+        ("[other] url = ./r", "r", false),
+    ] {
+        let world = World::new();
+        let setting = setting.replace("{}", world.workspace.to_str().unwrap());
+        world.write(".git/config", &setting);
+        world.write(format!("{folder}/HEAD"), "");
+        let config = world.write(format!("{folder}/config"), "");
+        assert_eq!(
+            is_masked(&policy(&world, |_| {}), config),
+            is_protected,
+            "{setting}"
+        );
+    }
+}
+
+#[test]
+fn includes_are_followed_as_deep_as_git_follows_them() {
+    let world = World::new();
+    world.write(".git/config", "[include]\npath = ../1\npath =");
+    for depth in 1..=12 {
+        world.write(
+            depth.to_string(),
+            format!("[include]\npath = {}", depth + 1),
+        );
+    }
+    let policy = policy(&world, |_| {});
+    assert!(is_masked(&policy, "11") && !is_masked(&policy, "12"));
+    assert!(!is_masked(&policy, ".git/index"));
+}
+
+#[test]
+fn a_new_config_that_cannot_be_checked_is_reported() {
+    for (config, is_reported) in [("[a]", false), ("[a", true), ("[include]\npath = .", true)] {
+        let world = World::new();
+        let paths = open(&world, |_| {});
+        world.write("a/.git/config", config);
+        paths.refresh().unwrap();
+        let notices = paths.take_notices().concat();
+        assert_eq!(
+            notices.contains("cannot be checked"),
+            is_reported,
+            "{config}"
+        );
+    }
+}
+
+#[test]
+fn a_submodule_that_is_not_checked_out_is_protected() {
+    let world = World::new();
+    let modules = [".git/modules/a", ".git/modules/b/c/d"];
+    create(
+        &world,
+        &[".git/modules/a/HEAD", ".git/modules/b/c/d/objects/x"],
+    );
+    for module in modules {
+        world.write(format!("{module}/config"), "");
+    }
+    let policy = policy(&world, |_| {});
+    for module in modules {
+        assert!(is_masked(&policy, format!("{module}/config")), "{module}");
+    }
+    assert_eq!(policy.repositories().len(), 3);
+}
+
+#[test]
+fn a_worktree_is_protected_unless_it_ends_with_the_session() {
+    let world = World::new();
+    let scratch = world.root.join("scratch");
+    let places = [
+        (world.workspace.join("node_modules/w"), true),
+        (world.outside.clone(), true),
+        (world.root.join("absent"), true),
+        ("/tmp".into(), true),
+        (
+            Path::new("/tmp").join(world.root.file_name().unwrap()),
+            false,
+        ),
+        (scratch.join("w"), false),
+    ];
+    let pointer = |index| format!(".git/worktrees/{index}/commondir");
+    for (index, (place, _)) in places.iter().enumerate() {
+        world.write(pointer(index), "../..");
+        world.write(
+            format!(".git/worktrees/{index}/gitdir"),
+            place.join(".git").to_str().unwrap(),
+        );
+    }
+    world.write("node_modules/w/.git", "gitdir: ../../.git/worktrees/0");
+    std::fs::create_dir(&scratch).unwrap();
+    let paths = open(&world, |_| {});
+    paths.add_scratch(&scratch).unwrap();
+    let policy = paths.current();
+    for (index, (place, is_protected)) in places.iter().enumerate() {
+        assert_eq!(
+            is_masked(&policy, pointer(index)),
+            *is_protected,
+            "{place:?}"
+        );
+    }
+    assert!(is_masked(&policy, "node_modules/w/.git"));
+}
+
+#[test]
+fn only_submodules_are_taken_from_the_index_and_it_is_read_again_through_a_link() {
+    let world = World::new();
+    let stage = |mode: &str, name: &str| {
+        let entry = format!("{mode},{},node_modules/{name}", "1".repeat(40));
+        git(
+            &world.workspace,
+            &["update-index", "--add", "--cacheinfo", &entry],
+        );
+        world.write(format!("node_modules/{name}/.git/config"), "")
+    };
+    git(&world.workspace, &["init", "-q"]);
+    link("real-index", world.workspace.join(".git/index"));
+    let file = stage("100644", "file");
+    outlast_a_clock_tick();
+    let paths = open(&world, |_| {});
+    let module = stage("160000", "module");
+    let policy = paths.refresh().unwrap();
+    assert!(is_masked(&policy, module) && !is_masked(&policy, file));
+}
+
+#[test]
+fn a_repository_with_no_index_yet_is_not_reported() {
+    let world = World::new();
+    world.write(".git/config", "");
+    let paths = open(&world, |_| {});
+    paths.refresh().unwrap();
+    assert_eq!(paths.take_notices(), [""; 0]);
+}
+
+#[test]
+fn a_submodule_of_the_repository_around_the_workspace_is_protected() {
+    let world = World::new();
+    let config = world.write("node_modules/m/.git/config", "");
+    git(&world.root, &["init", "-q"]);
+    assert!(!is_masked(&policy(&world, |_| {}), &config));
+    let entry = format!("160000,{},workspace/node_modules/m", "1".repeat(40));
+    git(
+        &world.root,
+        &["update-index", "--add", "--cacheinfo", &entry],
+    );
+    assert!(is_masked(&policy(&world, |_| {}), &config));
+}
+
+#[test]
+fn the_search_for_submodules_ends_at_a_link_and_at_a_depth() {
+    let world = World::new();
+    for depth in [17, 18] {
+        world.write(
+            format!(".git/modules/{}HEAD", format!("{depth}/").repeat(depth)),
+            "",
+        );
+    }
+    world.write("elsewhere/m/HEAD", "");
+    link("../../elsewhere", world.workspace.join(".git/modules/link"));
+    let policy = policy(&world, |_| {});
+    let names = policy
+        .repositories()
+        .iter()
+        .map(|it| it.git_dir.file_name().unwrap());
+    assert_eq!(Vec::from_iter(names), [".git", "17"]);
+}
+
+#[test]
+fn a_remote_that_no_command_can_write_is_left_alone() {
+    let world = World::new();
+    world.write(".git/config", "[remote \"r\"] url = ../outside");
+    write(world.outside.join("HEAD"), "");
+    let read = policy(&world, |o| o.read_roots = vec![(&world.outside).into()]);
+    let written = policy(&world, |o| o.writable_roots = vec![(&world.outside).into()]);
+    assert_eq!(
+        (read.repositories().len(), written.repositories().len()),
+        (1, 2)
+    );
 }

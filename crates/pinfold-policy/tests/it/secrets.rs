@@ -1,5 +1,7 @@
 //! Masking secret values.
 
+use std::borrow::Cow;
+
 use pinfold_policy::Secrets;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -67,15 +69,18 @@ fn a_stream_shows_a_whole_secrets_mask_at_once() {
     let mut out = Vec::new();
     stream.push(b"a s3cret-value", &mut out);
     assert_eq!(out, b"a [masked:A]");
+    stream.push(b" so", &mut out);
+    assert_eq!(out, b"a [masked:A] so");
 }
 
 #[test]
 fn secrets_that_are_added_join_the_earlier_ones() {
-    let secrets = Secrets::new([("A", "f1rst-value")]).with([("B", "sec0nd-value")]);
+    let secrets = Secrets::new([("A", "f1rst-value-of-some-length")]).with([("B", "sec0nd-value")]);
     assert_eq!(
-        secrets.mask("f1rst-value sec0nd-value"),
+        secrets.mask("f1rst-value-of-some-length sec0nd-value"),
         "[masked:A] [masked:B]"
     );
+    assert!(matches!(secrets.mask("neither"), Cow::Borrowed("neither")));
     assert_eq!(format!("{secrets:?}"), r#"{"A", "B"}"#);
 }
 

@@ -167,3 +167,128 @@ fn a_tools_settings_are_withheld_when_they_hold_a_token() {
         );
     }
 }
+
+/// What is provided from inside the world, each as `path: kind`.
+fn provided(world: &World, policy: &PathPolicy) -> Vec<String> {
+    let shown = policy.provided().iter().filter_map(|provided| {
+        let path = provided.path.strip_prefix(&world.root).ok()?;
+        Some(format!("{}: {:?}", path.display(), provided.kind))
+    });
+    shown.collect()
+}
+
+#[test]
+fn the_systems_folders_are_provided_but_not_one_that_serves_as_a_home() {
+    let world = World::new();
+    for (home, folder, rule) in [
+        ("/home/a", "/usr", Rule::System),
+        ("/usr/a", "/usr", Rule::System),
+        ("/home/a", "/opt", Rule::System),
+        ("/opt/a", "/opt", Rule::NoRoot),
+    ] {
+        let policy = policy(&world, |o| o.variables.set("HOME", home));
+        assert_eq!(
+            policy.judge_for_commands(folder.as_ref()).rule,
+            rule,
+            "{folder} for {home}"
+        );
+        assert!(policy.provided().iter().all(|it| it.path.exists()));
+    }
+}
+
+#[test]
+fn no_toolchain_opens_the_projects_beside_the_workspace() {
+    let world = World::new();
+    let workspace = write(world.outside.join("mine/a"), "").with_file_name("");
+    let with_workspace = |workspace: &PathBuf| {
+        let policy = policy(&world, |options| {
+            options.workspace = workspace.clone();
+            options.variables.set("JAVA_HOME", &world.outside);
+        });
+        provided(&world, &policy)
+    };
+    assert_eq!(with_workspace(&world.workspace), ["outside: Toolchain"]);
+    assert_eq!(with_workspace(&workspace), [""; 0]);
+}
+
+#[test]
+fn a_certificate_is_provided_unless_it_holds_a_private_key() {
+    for (content, rule) in [
+        ("CERTIFICATE", Rule::Toolchain),
+        ("PRIVATE KEY", Rule::Credentials),
+    ] {
+        let world = World::new();
+        let file = write(world.outside.join("ca.pem"), content);
+        let policy = policy(&world, |o| o.variables.set("SSL_CERT_FILE", &file));
+        assert_eq!(policy.judge_for_commands(&file).rule, rule);
+    }
+}
+
+#[test]
+fn a_virtual_environment_brings_its_interpreter() {
+    let world = World::new();
+    let python = write(world.home.join("python/bin/python"), "");
+    chmod(&python, 0o755);
+    write(world.home.join("python/lib/os.py"), "");
+    link(&python, world.home.join("env/bin/python"));
+    let found = || {
+        let policy = policy(&world, |o| {
+            o.variables.set("VIRTUAL_ENV", world.home.join("env"))
+        });
+        provided(&world, &policy)
+    };
+    assert_eq!(found(), ["home/env: Toolchain"]);
+    write(world.home.join("env/pyvenv.cfg"), "");
+    assert_eq!(
+        found(),
+        [
+            "home/env: Toolchain",
+            "home/python/bin/python: Toolchain",
+            "home/python/lib: Toolchain"
+        ]
+    );
+}
+
+#[test]
+fn links_are_not_followed_out_of_an_installation() {
+    let world = World::new();
+    chmod(world.outside.join("canary"), 0o755);
+    write(world.home.join("conda/conda-meta/a"), "");
+    let bins = ["conda/bin", ".nvm/bin"].map(|bin| world.home.join(bin));
+    for bin in &bins {
+        link(world.outside.join("canary"), bin.join("tool"));
+    }
+    assert_eq!(
+        provided(&world, &with_path(&world, &bins)),
+        ["home/.nvm: Toolchain", "home/conda: Toolchain"]
+    );
+}
+
+#[test]
+fn a_cache_stays_a_cache_inside_a_toolchain_or_a_read_root() {
+    let world = World::new();
+    for name in [".nvm/cache/inner/a", ".cache/pip/a", ".config/pip/pip.conf"] {
+        write(world.home.join(name), "");
+    }
+    let found = |read_roots: &[&PathBuf], writable_roots: &[&str]| {
+        let policy = policy(&world, |options| {
+            options
+                .variables
+                .set("GOCACHE", world.home.join(".nvm/cache"));
+            options
+                .variables
+                .set("uv_cache_dir", world.home.join(".nvm/cache/inner"));
+            options.read_roots = read_roots.iter().map(Into::into).collect();
+            options.writable_roots = writable_roots.iter().map(Into::into).collect();
+        });
+        provided(&world, &policy)
+    };
+    let [pip, go] = ["home/.cache/pip: Cache", "home/.nvm/cache: Cache"];
+    let [settings, node] = [
+        "home/.config/pip/pip.conf: Toolchain",
+        "home/.nvm: Toolchain",
+    ];
+    assert_eq!(found(&[], &[]), [pip, settings, node, go]);
+    assert_eq!(found(&[&world.home], &[]), [pip, go]);
+    assert_eq!(found(&[], &["../home/.cache"]), [settings, node, go]);
+}
