@@ -62,6 +62,9 @@ pub(super) fn check(args: &[Arg]) -> Check {
     match (name, action) {
         ("--version", None) => Ok(()),
         (_, Some("--help")) => Err("`--help` starts a viewer".into()),
+        _ if may_check_signatures(name, args) => {
+            Err("its format may check signatures, which starts gpg".into())
+        }
         _ if listed(TAKE_ANYTHING, name) => Ok(()),
         _ if listed(SHOWING, name) => SHOWING_HAZARDS.check(args),
         ("grep", _) => GREP_HAZARDS.check(args),
@@ -104,4 +107,29 @@ pub(super) fn check(args: &[Arg]) -> Check {
         _ if name.starts_with('-') => Err(objection(subcommand)),
         _ => changes(),
     }
+}
+
+/// Whether a format or a sort key may hold `%G?`, `%(signature)` or one of their like.
+fn may_check_signatures(subcommand: &str, args: &[Arg]) -> bool {
+    let lists_references = listed("for-each-ref branch tag", subcommand);
+    let is_format_option = |text: &str| {
+        let name = text.split('=').next().unwrap_or_default();
+        let mut options = ["--format", "--pretty", "--group", "--sort"].into_iter();
+        name.len() > 2 && options.any(|option| option.starts_with(name))
+    };
+    let checks = |arg: &Arg| match arg.known() {
+        None => true,
+        Some(text) if lists_references => text.contains("signature"),
+        // Git allows one of these signs between `%` and a placeholder.
+        Some(text) => ["%G", "%+G", "%-G", "% G"]
+            .iter()
+            .any(|it| text.contains(it)),
+    };
+    args.iter().enumerate().any(|(at, arg)| {
+        let separate = args.get(at + 1).filter(|_| !arg.text.contains('='));
+        let takes_next = lists_references || subcommand == "shortlog";
+        subcommand == "for-each-ref" && arg.may_hide_option()
+            || is_format_option(&arg.text)
+                && (checks(arg) || takes_next && separate.is_some_and(checks))
+    })
 }
