@@ -12,6 +12,9 @@ mod client;
 mod driver;
 mod error;
 mod event;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod history;
 mod mcp;
 mod options;

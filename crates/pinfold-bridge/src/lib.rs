@@ -19,6 +19,9 @@
 //! answer itself, which saves Python a switch of threads.
 
 mod exec;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod open;
 mod peer;
 mod request;

@@ -6,6 +6,9 @@
 
 mod apply;
 mod error;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod node;
 mod objects;
 mod observe;

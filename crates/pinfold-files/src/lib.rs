@@ -11,6 +11,9 @@ mod dir;
 mod draft;
 mod edit;
 mod error;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod list;
 mod page;
 mod patch;

@@ -8,6 +8,9 @@ mod asking;
 mod config;
 mod environment;
 mod error;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod gate;
 mod gateway;
 mod host_sockets;
@@ -18,8 +21,6 @@ mod publish;
 mod rules;
 mod scope;
 mod serve;
-#[cfg(test)]
-mod testing;
 mod user;
 
 use pinfold_policy::lock;

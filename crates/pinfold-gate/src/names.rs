@@ -120,8 +120,6 @@ fn read_question(query: &[u8]) -> Option<(String, &[u8])> {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
 
     fn query(name: &str, kind: u8) -> Vec<u8> {
@@ -170,16 +168,5 @@ mod tests {
         let mut status = |n: usize| names.answer(&query(&format!("n{n}.test"), 1)).unwrap()[3] & 15;
         assert!((0..MAX_NAMES).all(|n| status(n) == NO_ERROR));
         assert_eq!((status(MAX_NAMES), status(0)), (SERVER_FAILURE, NO_ERROR));
-    }
-
-    proptest! {
-        #![proptest_config(crate::testing::seeded())]
-
-        #[test]
-        fn no_query_panics(bytes in crate::testing::damaged(query("www.example.test", 1))) {
-            if let Some(reply) = Names::default().answer(&bytes) {
-                prop_assert_eq!(&reply[..2], &bytes[..2]);
-            }
-        }
     }
 }

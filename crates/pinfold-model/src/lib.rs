@@ -8,6 +8,9 @@ mod api;
 mod conversation;
 mod error;
 mod exchange;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod http;
 mod message;
 mod model;

@@ -7,6 +7,9 @@
 mod disk;
 mod env_filter;
 mod error;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
 pub mod git;
 mod live;
 mod paths;

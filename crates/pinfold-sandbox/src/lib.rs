@@ -19,6 +19,9 @@ mod config;
 mod error;
 mod executor;
 mod explain;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod gateway;
 #[cfg_attr(
     not(target_os = "linux"),

@@ -9,6 +9,9 @@ mod agent;
 mod entry;
 mod error;
 mod file;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod key;
 mod keys;
 mod layer;

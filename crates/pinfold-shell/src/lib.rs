@@ -20,6 +20,9 @@
 //! arguments, and asks `programs` and the user's rules about them.
 
 mod expand;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod judgement;
 mod limits;
 mod programs;

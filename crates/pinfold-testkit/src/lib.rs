@@ -2,10 +2,12 @@
 
 mod descriptors;
 mod needs;
+mod seeds;
 mod users;
 mod world;
 
 pub use descriptors::Descriptors;
 pub use needs::{cannot_run, program, test_python, wait_until};
+pub use seeds::near_seeds;
 pub use users::{as_each_user, reachable};
 pub use world::{CANARY, World, git, write};

@@ -9,6 +9,9 @@ mod chat;
 mod commands;
 mod driver;
 mod files;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod panics;
 mod setup;
 mod terminal;

@@ -1,5 +1,7 @@
 //! Stored sessions: one append-only file each, in `<state dir>/sessions`.
 
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) mod fuzzing;
 mod journal;
 mod reader;
 mod record;

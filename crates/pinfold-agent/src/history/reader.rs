@@ -1,7 +1,6 @@
 //! Reads a session's file line by line, and tells a torn end from damage.
 
 use std::fmt::Display;
-use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
@@ -13,9 +12,9 @@ use crate::{Error, ErrorKind};
 /// Above any line that Pinfold writes.
 const MOST_LINE_BYTES: u64 = 256 << 20;
 
-pub(super) struct Reader<'a> {
+pub(super) struct Reader<'a, R> {
     path: &'a Path,
-    input: BufReader<&'a File>,
+    input: BufReader<R>,
     buffer: Vec<u8>,
     number: usize,
     /// How many bytes the whole lines take.
@@ -26,9 +25,9 @@ pub(super) struct Reader<'a> {
     pub(super) is_torn: bool,
 }
 
-impl<'a> Reader<'a> {
+impl<'a, R: Read> Reader<'a, R> {
     /// Reads the header. There is none when the writer was killed before it finished one.
-    pub(super) fn open(path: &'a Path, file: &'a File) -> Result<(Self, Option<Header>), Error> {
+    pub(super) fn open(path: &'a Path, file: R) -> Result<(Self, Option<Header>), Error> {
         let mut reader = Self {
             path,
             input: BufReader::new(file),

@@ -1,6 +1,8 @@
 //! `edit_file` and `multi_edit`.
 
 mod flat;
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) mod fuzzing;
 mod indent;
 pub(crate) mod nearest;
 mod splice;

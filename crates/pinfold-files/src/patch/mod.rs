@@ -1,6 +1,8 @@
 //! `apply_patch`.
 
 mod envelope;
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) mod fuzzing;
 mod hunks;
 mod names;
 mod syntax;
@@ -23,11 +25,7 @@ const MOST_FILES: usize = 1000;
 
 impl Files {
     pub(crate) fn prepare_patch(&self, args: &ApplyPatch) -> Result<Change> {
-        let mut cursor = Cursor::new(&args.patch);
-        let patches = match envelope::opens(&mut cursor) {
-            true => envelope::parse(&mut cursor)?,
-            false => unified::parse(&mut cursor)?,
-        };
+        let patches = parse(&args.patch)?;
         if patches.is_empty() {
             return Err(ToolError::invalid_input(
                 "The patch has no hunks. Send a unified diff, with ---, +++ and @@ lines, or the \
@@ -60,6 +58,14 @@ impl Files {
             )
         });
         Ok(Change::new(plan.steps, summary))
+    }
+}
+
+fn parse(patch: &str) -> Result<Vec<FilePatch<'_>>> {
+    let mut cursor = Cursor::new(patch);
+    match envelope::opens(&mut cursor) {
+        true => envelope::parse(&mut cursor),
+        false => unified::parse(&mut cursor),
     }
 }
 

@@ -4,7 +4,7 @@
 //! the privileges there to bind them to any address and port.
 
 #[cfg(target_os = "linux")]
-mod packet;
+pub(crate) mod packet;
 #[cfg(target_os = "linux")]
 mod route;
 #[cfg(target_os = "linux")]

@@ -46,7 +46,7 @@ pub(super) const FILTER: [SockFilter; 13] = [
 ];
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Packet {
+pub(crate) enum Packet {
     Opening(Opening),
     /// Nothing listens at this loopback address.
     Refusal(SocketAddrV4),
@@ -54,15 +54,15 @@ pub(super) enum Packet {
 
 /// The first packet of a connection.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Opening {
+pub(crate) struct Opening {
     from: SocketAddrV4,
-    pub(super) to: SocketAddrV4,
+    pub(crate) to: SocketAddrV4,
     sequence: u32,
     header: Vec<u8>,
 }
 
 impl Packet {
-    pub(super) fn parse(bytes: &[u8]) -> Option<Self> {
+    pub(crate) fn parse(bytes: &[u8]) -> Option<Self> {
         let ip = bytes.first_chunk::<20>()?;
         let rest = bytes.get(usize::from(ip[0] & 15) * 4..)?;
         let header = rest.get(..usize::from(rest.get(12)? >> 4) * 4)?;
@@ -95,12 +95,12 @@ impl Packet {
 
 impl Opening {
     /// The same packet again, which saves the client the second that it would wait to resend it.
-    pub(super) fn repeated(&self) -> Vec<u8> {
+    pub(crate) fn repeated(&self) -> Vec<u8> {
         wrap(self.from, self.to, self.header.clone())
     }
 
     /// The reset that makes the client's `connect` fail with "connection refused".
-    pub(super) fn refusal(&self) -> Vec<u8> {
+    pub(crate) fn refusal(&self) -> Vec<u8> {
         let mut header = vec![0; 20];
         header[0..2].copy_from_slice(&self.to.port().to_be_bytes());
         header[2..4].copy_from_slice(&self.from.port().to_be_bytes());
@@ -127,35 +127,4 @@ fn wrap(from: SocketAddrV4, to: SocketAddrV4, mut header: Vec<u8>) -> Vec<u8> {
         &header,
     ]
     .concat()
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    fn opening() -> Vec<u8> {
-        let header = vec![
-            0x9c, 0x40, 1, 0xbb, 0, 0, 0, 7, 0, 0, 0, 0, 0x50, SYN, 0, 0, 0, 0, 0, 0,
-        ];
-        wrap(
-            "127.0.0.1:40000".parse().unwrap(),
-            "198.18.0.1:443".parse().unwrap(),
-            header,
-        )
-    }
-
-    proptest! {
-        #![proptest_config(crate::testing::seeded())]
-
-        #[test]
-        fn any_opening_can_be_repeated_and_refused(bytes in crate::testing::damaged(opening())) {
-            if let Some(Packet::Opening(opening)) = Packet::parse(&bytes) {
-                let again = Packet::parse(&opening.repeated());
-                prop_assert!(matches!(again, Some(Packet::Opening(again)) if again.to == opening.to));
-                prop_assert_eq!(Packet::parse(&opening.refusal()), Some(Packet::Refusal(opening.to)));
-            }
-        }
-    }
 }

@@ -181,10 +181,7 @@ fn read_ini(user: &User, files: impl IntoIterator<Item = PathBuf>) -> BTreeMap<S
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
-    use crate::testing::{damaged, seeded};
 
     const FILES: [(&str, &str); 4] = [
         (
@@ -222,20 +219,6 @@ mod tests {
                 .into_iter()
                 .flat_map(|found| found.urls);
             assert!(urls.any(|url| url.contains("https://a.test")), "{name}");
-        }
-    }
-
-    proptest! {
-        #![proptest_config(seeded())]
-
-        #[test]
-        fn no_file_panics_or_gives_a_variable_that_cannot_be_set(
-            (name, bytes) in prop::sample::select(&FILES[..])
-                .prop_flat_map(|(name, text)| (Just(name), damaged(text.into())))
-        ) {
-            for (name, value) in mirrors_in(name, &bytes).into_iter().flat_map(|found| found.variables) {
-                prop_assert!(!name.contains(['\0', '=']) && !value.contains('\0'));
-            }
         }
     }
 }

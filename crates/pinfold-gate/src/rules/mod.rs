@@ -1,6 +1,8 @@
 //! Which destinations are open. Nothing in here touches the network.
 
 mod address;
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) mod fuzzing;
 mod host;
 mod mirrors;
 mod policy;

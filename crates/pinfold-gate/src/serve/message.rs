@@ -217,7 +217,9 @@ impl Response {
         let (Ok(httparse::Status::Complete(_)), Some(status)) = (parsed, response.code) else {
             return Err(malformed("the answer is not HTTP"));
         };
+        // The parser passes over a blank line before the status.
         let status_line = head
+            .trim_ascii_start()
             .split_inclusive(|&byte| byte == b'\n')
             .next()
             .unwrap_or_default();
@@ -268,26 +270,16 @@ fn basic_password(value: &[u8]) -> Option<Vec<u8>> {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
-    use crate::testing::{damaged, now, seeded};
+    use crate::serve::fuzzing::sent_upstream;
 
     const POST: &[u8] = b"POST http://A.test.:81/x?y HTTP/1.1\r\nHost: b.test\r\nProxy-Authorization: Basic dTpwdw==\r\n\
         Transfer-Encoding: chunked\r\nAccept: */*\r\n\r\n2;x=y\r\nhi\r\n0\r\n\r\nGET http://b.test/ HTTP/1.1\r\n\r\n";
 
-    fn sent_upstream(mut bytes: &[u8]) -> io::Result<(Destination, Vec<u8>)> {
-        let request = Request::parse(&now(read_head(&mut bytes))?)?;
-        let forward = request.forward.ok_or(io::ErrorKind::Other)?;
-        let mut sent = forward.head(&request.destination, Some(""));
-        now(forward.body.copy(&mut bytes, &mut sent))?;
-        Ok((request.destination, sent))
-    }
-
     #[test]
     fn exactly_one_request_goes_on_with_the_judged_host() {
         assert_eq!(
-            String::from_utf8(sent_upstream(POST).unwrap().1).unwrap(),
+            String::from_utf8(sent_upstream(POST, 16).unwrap().1).unwrap(),
             "POST http://a.test:81/x?y HTTP/1.1\r\nHost: a.test:81\r\nConnection: close\r\n\
              Transfer-Encoding: chunked\r\nAccept: */*\r\n\r\n2\r\nhi\r\n0\r\n\r\n"
         );
@@ -309,24 +301,6 @@ mod tests {
             "Transfer-Encoding : chunked",
         ] {
             assert!(parse(headers).is_err(), "{headers}");
-        }
-    }
-
-    proptest! {
-        #![proptest_config(seeded())]
-
-        #[test]
-        fn what_is_sent_on_reads_back_as_the_same_request(bytes in damaged(POST.to_vec())) {
-            if let Ok(first) = sent_upstream(&bytes) {
-                prop_assert_eq!(&sent_upstream(&first.1).unwrap(), &first);
-            }
-        }
-
-        #[test]
-        fn no_response_panics(bytes in damaged(b"HTTP/1.1 200 OK\r\nConnection: keep-alive\r\nA: b\r\n\r\n".to_vec())) {
-            if let Ok(response) = Response::parse(&bytes) {
-                prop_assert!(response.closing.ends_with(b"Connection: close\r\n\r\n"));
-            }
         }
     }
 }

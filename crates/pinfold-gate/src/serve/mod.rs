@@ -1,6 +1,8 @@
 //! The life of one connection: admit it, connect, and relay.
 
 mod dial;
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) mod fuzzing;
 mod http;
 mod message;
 mod proxy;

@@ -161,10 +161,8 @@ fn sized(bytes: &[u8]) -> io::Result<Vec<u8>> {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
-    use crate::testing::{damaged, now, seeded};
+    use crate::serve::fuzzing::now;
 
     const LOGIN_AND_REQUEST: &[u8] =
         b"\x05\x02\x00\x02\x01\x01u\x02pw\x05\x01\x00\x03\x06a.test\x01\xbb";
@@ -195,19 +193,5 @@ mod tests {
             accept_bytes(LOGIN_AND_REQUEST).unwrap().to_string(),
             "a.test:443"
         );
-    }
-
-    proptest! {
-        #![proptest_config(seeded())]
-
-        #[test]
-        fn no_request_panics_or_passes_without_the_password(bytes in damaged(LOGIN_AND_REQUEST.to_vec())) {
-            prop_assert!(accept_bytes(&bytes).is_err() || bytes.windows(2).any(|pair| pair == b"pw"));
-        }
-
-        #[test]
-        fn no_reply_panics(bytes in damaged(ACCEPTANCE.to_vec())) {
-            prop_assert!(request_with_replies(&bytes).is_err() || bytes[0] == VERSION);
-        }
     }
 }

@@ -20,7 +20,7 @@ const CLIENT_HELLO: u8 = 1;
 const SERVER_NAME_EXTENSION: &[u8] = &[0, 0];
 
 #[derive(Debug, PartialEq, Eq)]
-enum Greeting {
+pub(super) enum Greeting {
     Incomplete,
     NotTls,
     Malformed,
@@ -71,7 +71,7 @@ async fn read_more(client: &TcpStream, seen: &mut Vec<u8>) -> bool {
     false
 }
 
-fn read_greeting(bytes: &[u8], port: u16) -> Greeting {
+pub(super) fn read_greeting(bytes: &[u8], port: u16) -> Greeting {
     // Servers skip some records before the greeting, so any record type counts as TLS. Away from
     // port 443 the version must fit too, as other protocols can start with such a byte.
     match bytes {
@@ -143,8 +143,6 @@ impl<'a> Fields<'a> {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
 
     fn sized(length_bytes: usize, content: &[u8]) -> Vec<u8> {
@@ -197,15 +195,5 @@ mod tests {
             read_greeting(&278_u32.to_le_bytes(), 27017),
             Greeting::NotTls
         );
-    }
-
-    proptest! {
-        #![proptest_config(crate::testing::seeded())]
-
-        #[test]
-        fn no_greeting_panics(bytes in crate::testing::damaged(greeting(&["a.test"], 40))) {
-            let greeting = read_greeting(&bytes, 443);
-            prop_assert!(bytes.first() != Some(&22) || greeting != Greeting::NotTls);
-        }
     }
 }

@@ -155,8 +155,6 @@ fn percent_decode(text: &str) -> Vec<u8> {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
 
     #[test]
@@ -179,17 +177,6 @@ mod tests {
                 expected,
                 "{entry} for {to}"
             );
-        }
-    }
-
-    proptest! {
-        #![proptest_config(crate::testing::seeded())]
-
-        #[test]
-        fn no_proxy_setting_panics(text in r"(http://|socks5://)?[a-c0-9%:@/.*\[\]é]{0,24}") {
-            let headers = Upstream::parse(&text).map(|upstream| upstream.authorization());
-            prop_assert!(headers.unwrap_or_default().lines().count() <= 1);
-            excepts(&text, &"10.0.0.1:80".parse().unwrap());
         }
     }
 }

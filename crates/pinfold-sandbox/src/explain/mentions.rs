@@ -34,22 +34,22 @@ const QUOTES: [(char, char); 5] = [
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Intent {
+pub(crate) enum Intent {
     Read,
     Write,
     Remove,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Mention<'t> {
-    pub(super) text: &'t str,
-    pub(super) intent: Intent,
+pub(crate) struct Mention<'t> {
+    pub(crate) text: &'t str,
+    pub(crate) intent: Intent,
     /// Otherwise it counts only if something of that name exists.
-    pub(super) is_surely_a_path: bool,
+    pub(crate) is_surely_a_path: bool,
 }
 
 /// The last lines first, since those end a failure.
-pub(super) fn in_output(output: &str) -> Vec<Mention<'_>> {
+pub(crate) fn in_output(output: &str) -> Vec<Mention<'_>> {
     let lines = output.lines().rev().take(MOST_LINES);
     let lines = lines.filter(|line| line.len() <= LONGEST_LINE);
     // Git lists the files that are in a checkout's way on lines of their own.
@@ -113,7 +113,7 @@ fn in_line(line: &str) -> Vec<Mention<'_>> {
 }
 
 /// A rough reading, good enough to find paths. It decides nothing about what may run.
-pub(super) fn in_command(command: &str) -> Vec<Mention<'_>> {
+pub(crate) fn in_command(command: &str) -> Vec<Mention<'_>> {
     let command = &command[..command.floor_char_boundary(LONGEST_LINE)];
     let mut mentions = Vec::new();
     for simple in command.split([';', '|', '&', '\n', '(', ')']) {

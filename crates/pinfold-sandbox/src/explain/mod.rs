@@ -3,7 +3,7 @@
 //! Mounts refuse in silence, so the evidence is what the command printed and what it said. Every
 //! path found there is put to the policy, and only what the policy does withhold is reported.
 
-mod mentions;
+pub(crate) mod mentions;
 
 use std::fmt;
 use std::path::{Path, PathBuf};

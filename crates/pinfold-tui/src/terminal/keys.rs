@@ -114,12 +114,13 @@ fn decode(bytes: &[u8]) -> Decoded {
         [0x1b, 0x1b, ..] => Decoded::Whole(1, Some(Key::Escape)),
         [0x1b, b'O', last, ..] => Decoded::Whole(3, sequence("", *last)),
         [0x1b, b'[', body @ ..] => {
+            let body = body.get(..LONGEST_SEQUENCE).unwrap_or(body);
             match body.iter().position(|byte| !(0x20..0x40).contains(byte)) {
                 Some(end) => {
                     let parameters = String::from_utf8_lossy(&body[..end]);
                     Decoded::Whole(end + 3, sequence(&parameters, body[end]))
                 }
-                None if bytes.len() > LONGEST_SEQUENCE => Decoded::Whole(bytes.len(), None),
+                None if body.len() == LONGEST_SEQUENCE => Decoded::Whole(body.len() + 2, None),
                 None => Decoded::Partial,
             }
         }

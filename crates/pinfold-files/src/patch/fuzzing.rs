@@ -1,0 +1,63 @@
+//! Checks of the patch parsers.
+
+use pinfold_policy::Secrets;
+
+use super::syntax::{Hunk, Side};
+use super::{hunks, parse};
+use crate::edit::nearest;
+use crate::fuzzing::{fields, rewritten};
+use crate::text::Document;
+use crate::unified_diff;
+
+/// A patch, and a file for each of its parts. No line comes from nowhere, and none is lost.
+pub fn patch(input: &[u8]) -> Option<()> {
+    let [patch, file] = fields(input)?;
+    let patches = parse(str::from_utf8(patch).ok()?).ok()?;
+    let before = Document::new(file.to_vec())?;
+    let applied = patches.iter().filter_map(|patch| {
+        let after = apply(&before, &patch.hunks)?;
+        let lines = || patch.hunks.iter().flat_map(|hunk| &hunk.lines);
+        let side = |side| lines().filter(move |line| line.side == side);
+        let old = (0..before.line_count()).map(|at| before.line(at).0);
+        let new = (0..after.line_count()).map(|at| after.line(at).0);
+        assert_eq!(
+            ink(old.chain(side(Side::New).map(|line| line.text))),
+            ink(new.chain(side(Side::Old).map(|line| line.text))),
+        );
+        Some(())
+    });
+    (applied.count() > 0).then_some(())
+}
+
+/// Two texts. The diff that a user is shown turns the one into the other.
+pub fn diff(input: &[u8]) -> Option<()> {
+    let [old, new] = fields(input)?;
+    let is_plain = |bytes| {
+        str::from_utf8(bytes).is_ok_and(|it| !it.contains(['\0', '\r', '\u{FEFF}', '\u{FFFD}']))
+    };
+    (old != new && is_plain(old) && is_plain(new)).then_some(())?;
+    let diff = unified_diff(Some(("f", old)), Some(("f", new)));
+    let patches = parse(&diff).expect("a diff is a patch");
+    assert_eq!(patches.len(), 1, "{diff}");
+    let after = apply(&Document::new(old.to_vec())?, &patches[0].hunks);
+    assert_eq!(after.expect("it applies").into_bytes(), new, "{diff}");
+    Some(())
+}
+
+fn apply(document: &Document, hunks: &[Hunk<'_>]) -> Option<Document> {
+    match hunks::apply(document, hunks) {
+        Ok(rewrite) => rewritten(document, &rewrite),
+        Err(index) => {
+            let wanted = Vec::from_iter(hunks[index].old_lines().map(|line| line.text));
+            nearest::describe(document, &wanted, &Secrets::default());
+            None
+        }
+    }
+}
+
+/// The printable ASCII in some lines, in any order.
+fn ink<'t>(lines: impl Iterator<Item = &'t str>) -> Vec<u8> {
+    let mut ink = Vec::from_iter(lines.flat_map(str::bytes).filter(u8::is_ascii_graphic));
+    ink.sort_unstable();
+    ink
+}

@@ -1,0 +1,9 @@
+//! What must hold for any input to this crate's parsers. `fuzz/README.md` has the conventions.
+
+pub use crate::exchange::fuzzing::{refusal, reply};
+
+#[test]
+fn the_checks_hold_near_their_seeds() {
+    pinfold_testkit::near_seeds("streams", b'm', reply);
+    pinfold_testkit::near_seeds("streams", b'e', refusal);
+}

@@ -1,0 +1,55 @@
+//! What must hold for any input to this crate's parsers. `fuzz/README.md` has the conventions.
+
+use crate::terminal::Decoder;
+use crate::text::Markdown;
+use crate::text::diff::Diff;
+
+/// A model's Markdown. It is drawn the same however it arrives, and cannot control the terminal.
+pub fn markdown(input: &[u8]) -> Option<()> {
+    let text = str::from_utf8(input).ok()?;
+    let width = input.len() % 41;
+    let draw = |pieces: &mut dyn Iterator<Item = &str>| {
+        let mut markdown = Markdown::default();
+        let mut lines = Vec::from_iter(pieces.flat_map(|piece| markdown.push(piece, width)));
+        lines.extend(markdown.finish(width));
+        lines
+    };
+    let whole = draw(&mut [text].into_iter());
+    assert_eq!(whole, draw(&mut text.split_inclusive(|_| true)));
+    assert!(
+        !whole
+            .iter()
+            .any(|line| line.text().contains(char::is_control))
+    );
+    Some(())
+}
+
+/// A diff to show. It cannot control the terminal.
+pub fn diff(input: &[u8]) -> Option<()> {
+    let diff = Diff::parse(str::from_utf8(input).ok()?);
+    assert!(
+        !diff
+            .rows
+            .iter()
+            .any(|(_, line)| line.text().contains(char::is_control))
+    );
+    Some(())
+}
+
+/// What a terminal sends. It makes the same keys however it arrives.
+pub fn keys(input: &[u8]) -> Option<()> {
+    let whole = Decoder::default().feed(input);
+    let mut decoder = Decoder::default();
+    assert_eq!(
+        whole,
+        Vec::from_iter(input.chunks(1).flat_map(|byte| decoder.feed(byte)))
+    );
+    Some(())
+}
+
+#[test]
+fn the_checks_hold_near_their_seeds() {
+    pinfold_testkit::near_seeds("streams", b'w', markdown);
+    pinfold_testkit::near_seeds("streams", b'd', diff);
+    pinfold_testkit::near_seeds("streams", b'k', keys);
+}

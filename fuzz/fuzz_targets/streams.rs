@@ -1,0 +1,14 @@
+//! A model's replies, and the terminal's reading of them and of keys.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    match input {
+        [b'm', rest @ ..] => pinfold_model::fuzzing::reply(rest),
+        [b'e', rest @ ..] => pinfold_model::fuzzing::refusal(rest),
+        [b'w', rest @ ..] => pinfold_tui::fuzzing::markdown(rest),
+        [b'd', rest @ ..] => pinfold_tui::fuzzing::diff(rest),
+        [b'k', rest @ ..] => pinfold_tui::fuzzing::keys(rest),
+        _ => None,
+    };
+});
