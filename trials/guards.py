@@ -28,6 +28,9 @@ PR_SET_CHILD_SUBREAPER = 36
 # It only turns a hang into a failure.
 PATIENCE_SECONDS = 600
 
+# A smaller failing case is of no use here, and the search for one takes minutes.
+QUICK = {"PROPTEST_MAX_SHRINK_ITERS": "0"}
+
 
 class TrialError(Exception):
     """The trial showed nothing, or showed that a guard has no test."""
@@ -141,7 +144,7 @@ class Scratch:
                     [self.built[target], "--exact", guard.test],
                     cwd=self.tree / f"crates/pinfold-{guard.crate}",
                     # Under CI, a test that cannot run fails.
-                    env={**os.environ, "CI": "true", "TMPDIR": temp, **guard.variables},
+                    env={**os.environ, "CI": "true", "TMPDIR": temp, **QUICK, **guard.variables},
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
