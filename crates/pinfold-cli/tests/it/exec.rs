@@ -4,10 +4,10 @@ use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::ffi::OsStrExt;
 
-use pinfold_testkit::{CANARY, World, as_each_user, program, wait_until};
+use pinfold_testkit::{CANARY, World, as_each_user};
 use rustix::process::Signal;
 
-use crate::rig::{Ran, User, binary, finish, signal_when_ready};
+use crate::rig::{Ran, User, finish, signal_when_ready};
 
 /// What is tested with both of these does not depend on the sandbox.
 const WAYS: [&str; 2] = ["--backend=auto", "--no-sandbox"];
@@ -134,7 +134,7 @@ fn the_terminal_passes_through_with_its_keys() {
     use std::io::Write;
     use std::process::Stdio;
 
-    let Some(script) = program("script") else {
+    let Some(script) = pinfold_testkit::program("script") else {
         return;
     };
     as_each_user(|| {
@@ -145,7 +145,7 @@ fn the_terminal_passes_through_with_its_keys() {
         // A shell that ran these tests in the background left SIGINT ignored.
         let line = format!(
             "stty rows 31 cols 97; exec env --default-signal '{}' exec bash probe",
-            binary().display()
+            crate::rig::binary().display()
         );
         let mut terminal = world.command(&script);
         terminal
@@ -154,7 +154,7 @@ fn the_terminal_passes_through_with_its_keys() {
         let mut child = terminal.stdout(Stdio::piped()).spawn().unwrap();
         let mut keys = child.stdin.take().unwrap();
         keys.write_all(b"typed\n").unwrap();
-        wait_until("it has read a line", || {
+        pinfold_testkit::wait_until("it has read a line", || {
             world.workspace.join("ready").exists()
         });
         keys.write_all(b"\x03").unwrap();

@@ -3,8 +3,16 @@
 #![cfg(test)]
 
 mod proxy;
+#[cfg_attr(
+    not(target_os = "linux"),
+    expect(dead_code, reason = "for the tests below")
+)]
 mod rig;
 mod rules;
+#[cfg_attr(
+    not(target_os = "linux"),
+    expect(dead_code, reason = "for the tests below")
+)]
 mod servers;
 
 // Only a Linux sandbox has a loopback of its own.
