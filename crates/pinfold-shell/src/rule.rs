@@ -78,12 +78,12 @@ impl Rule {
 
     fn operands(&self) -> impl Iterator<Item = &str> {
         let words = self.words[1..].iter().map(String::as_str);
-        words.filter(|word| !word.starts_with('-'))
+        words.filter(|word| !leading::is_option(word))
     }
 
     fn options(&self) -> impl Iterator<Item = &str> {
         let words = self.words[1..].iter().map(String::as_str);
-        words.filter(|word| word.starts_with('-'))
+        words.filter(|word| leading::is_option(word))
     }
 }
 
@@ -115,6 +115,7 @@ fn has_option(args: &[Arg], option: &str) -> bool {
                 Some((name, value)) => has_long(name) && texts().any(|text| text == value),
                 None => has_long(name) || has_synonym(name),
             },
+            None if option.starts_with('+') => false,
             // A longer one is a word with one dash, such as `-delete`.
             None => (2..=4).contains(&option.len()) && option.chars().skip(1).all(has_letter),
         }

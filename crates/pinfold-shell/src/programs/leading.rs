@@ -54,6 +54,11 @@ pub(crate) fn harmless_options(program: &str, args: &[Arg]) -> usize {
     at
 }
 
+/// A rule's words and a command's must be sorted alike, or the rule could never match.
+pub(crate) fn is_option(word: &str) -> bool {
+    word.starts_with(['-', '+'])
+}
+
 /// The arguments that may be operands, each with whether it may be an option's value instead.
 pub(super) fn operands<'a>(
     program: &str,
@@ -63,7 +68,7 @@ pub(super) fn operands<'a>(
     let mut after_option = false;
     args.iter().enumerate().filter_map(move |(index, arg)| {
         let text = arg.text.as_str();
-        let is_option = text.starts_with(['-', '+']) && arg.fixed > 0;
+        let is_option = is_option(text) && arg.fixed > 0;
         let may_be_value = after_option || arg.may_hide_option();
         after_option = (is_option || arg.may_hide_option())
             && !(text.contains('=') || text == "--" || listed(plain, text));

@@ -91,6 +91,15 @@ fn deny_beats_allow_and_the_built_in_list() {
 }
 
 #[test]
+fn a_deny_rule_can_have_a_word_that_starts_with_a_plus() {
+    let policy = policy(&["chmod", "cargo"], &["chmod +x", "cargo +nightly install"]);
+    let denied = ["chmod +x a", "chmod -R +x .", "cargo +nightly -q install a"];
+    expect(&policy, Deny, &denied);
+    let allowed = ["chmod -x a", "cargo install a", "cargo +nightly test"];
+    expect(&policy, Allow, &allowed);
+}
+
+#[test]
 fn a_deny_rule_sees_through_paths_options_and_spellings() {
     let rules = [
         "git push --force",
