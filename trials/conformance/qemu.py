@@ -87,7 +87,8 @@ def make_initramfs(unpacked: Path, scratch: Path) -> Path:
 
     for name in MODULES:
         add(name)
-    busybox = shutil.copy(unpacked / "bin/busybox", tree)
+    busybox = unpacked / "bin/busybox"
+    shutil.copy(busybox, tree)
     (tree / "init").write_text(INIT.format(modules=" ".join(order), shared=" ".join(SHARED)))
     (tree / "init").chmod(0o755)
     names = "\n".join(path.name for path in tree.iterdir()).encode()
