@@ -256,6 +256,8 @@ fn a_pattern_for_folders_hides_the_folder_itself_and_names_the_outermost() {
         world.workspace.join("new/keys")
     );
     assert_eq!(policy.judge("new/keys").access, ReadWrite);
+    world.write("later/keys/a", "");
+    assert_eq!(policy.judge("later/keys").access, Hidden);
     assert_eq!(
         policy.access(&world.workspace.join("new/keys"), true),
         Hidden

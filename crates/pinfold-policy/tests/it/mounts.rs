@@ -1,16 +1,17 @@
-//! What takes a mount to show: another `/etc`, and changes that give no event.
+//! What takes a namespace to show: another `/etc`, changes that give no event, and low limits.
 
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
-use pinfold_policy::{Paths, Rule};
+use pinfold_policy::{Lifetime, Paths, Rule};
 use pinfold_testkit::{World, cannot_run, wait_until, write};
 
 use crate::{chmod, is_masked, open, outlast_a_clock_tick, policy};
 
-/// Runs `test` as the root of a new user namespace, with mounts that no other process sees.
-fn with_own_mounts(test: impl FnOnce(&World)) {
-    const INSIDE: &str = "PINFOLD_TEST_OWN_MOUNTS";
+/// Runs `test` as the root of a new user namespace, with mounts and limits that no other process sees.
+fn in_own_namespace(test: impl FnOnce(&World)) {
+    const INSIDE: &str = "PINFOLD_TEST_OWN_NAMESPACE";
     if std::env::var_os(INSIDE).is_some() {
         return test(&World::new());
     }
@@ -44,7 +45,7 @@ fn listening(world: &World, hidden: &str) -> Paths {
 
 #[test]
 fn root_is_not_shown_the_files_in_etc_that_others_cannot_read() {
-    with_own_mounts(|world| {
+    in_own_namespace(|world| {
         let files = [
             ("closed", "x", 0o640, Rule::Credentials),
             ("closed-and-empty", "", 0o600, Rule::System),
@@ -69,7 +70,7 @@ fn root_is_not_shown_the_files_in_etc_that_others_cannot_read() {
 
 #[test]
 fn a_mask_follows_a_file_that_is_replaced_without_an_event() {
-    with_own_mounts(|world| {
+    in_own_namespace(|world| {
         let key = world.write("key", "");
         let paths = listening(world, "key");
         let before = paths.current();
@@ -81,13 +82,31 @@ fn a_mask_follows_a_file_that_is_replaced_without_an_event() {
 
 #[test]
 fn a_hidden_file_that_appears_without_an_event_is_found() {
-    with_own_mounts(|world| {
+    in_own_namespace(|world| {
         let folder = world.write("a/file", "").with_file_name("");
         let paths = listening(world, "a/canary");
         with_mount(&world.outside, &folder, || {
-            wait_until("it is masked", || {
-                is_masked(&paths.refresh().unwrap(), "a/canary")
-            });
+            // Events are trusted for a second.
+            std::thread::sleep(Duration::from_millis(1100));
+            assert!(is_masked(&paths.refresh().unwrap(), "a/canary"));
         });
+    });
+}
+
+#[test]
+fn a_place_for_which_no_watch_is_left_is_looked_at_instead() {
+    in_own_namespace(|world| {
+        // The limit belongs to the namespace, and the workspace uses it up.
+        std::fs::write("/proc/sys/user/max_inotify_watches", "1").unwrap();
+        let key = world.outside.join("key");
+        let paths = open(world, |options| {
+            options.read_roots = vec![(&world.outside).into()];
+            options.hidden = vec![(&key).into()];
+        });
+        let _watch = paths.watch(Lifetime::Session, |_| {});
+        assert!(paths.take_notices().concat().contains("max_user_watches"));
+        outlast_a_clock_tick();
+        write(&key, "");
+        wait_until("it is masked", || is_masked(&paths.current(), &key));
     });
 }

@@ -399,10 +399,16 @@ fn includes_are_followed_as_deep_as_git_follows_them() {
 
 #[test]
 fn a_new_config_that_cannot_be_checked_is_reported() {
-    for (config, is_reported) in [("[a]", false), ("[a", true), ("[include]\npath = .", true)] {
+    for (config, is_reported) in [
+        ("[a]\nb = .", false),
+        ("[a", true),
+        ("[include]\npath = .", true),
+        ("[include]\npath = null", false),
+    ] {
         let world = World::new();
         let paths = open(&world, |_| {});
         world.write("a/.git/config", config);
+        link("/dev/null", world.workspace.join("a/.git/null"));
         paths.refresh().unwrap();
         let notices = paths.take_notices().concat();
         assert_eq!(
@@ -491,12 +497,15 @@ fn only_submodules_are_taken_from_the_index_and_it_is_read_again_through_a_link(
 }
 
 #[test]
-fn a_repository_with_no_index_yet_is_not_reported() {
+fn an_index_is_reported_if_it_cannot_be_read_but_not_if_it_is_absent() {
     let world = World::new();
     world.write(".git/config", "");
     let paths = open(&world, |_| {});
     paths.refresh().unwrap();
     assert_eq!(paths.take_notices(), [""; 0]);
+    world.write(".git/index/file", "");
+    paths.refresh().unwrap();
+    assert!(paths.take_notices().concat().contains("cannot be read"));
 }
 
 #[test]

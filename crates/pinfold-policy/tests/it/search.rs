@@ -56,6 +56,7 @@ fn dependencies_generated_folders_and_read_roots_are_searched_only_for_patterns(
             ],
         );
         let folders = [
+            ("src", true),
             ("src/a", true),
             ("../outside/a", true),
             ("../home/a", false),
@@ -89,6 +90,7 @@ fn dependencies_generated_folders_and_read_roots_are_searched_only_for_patterns(
 #[test]
 fn an_anchored_pattern_is_searched_for_even_where_nothing_is_writable() {
     let world = World::new();
+    let other = world.write("a/.envrc", "");
     let keys = ["a/b/k.pem", "c/d/e/k.pem", "f/g/h/i/k.pem"];
     create(&world, &keys);
     world.write(".pinfoldignore", "/a/b/*.pem\n/c/*/e/k.pem\n/f/**/k.pem");
@@ -96,6 +98,7 @@ fn an_anchored_pattern_is_searched_for_even_where_nothing_is_writable() {
     for key in keys {
         assert!(is_masked(&policy, key), "{key}");
     }
+    assert!(policy.protected().all(|rule| rule.origin != other));
 }
 
 #[test]
@@ -196,14 +199,14 @@ fn a_mark_that_would_end_the_search_of_a_folder_is_reported_if_it_hides_somethin
 
 #[test]
 fn a_flood_of_planted_files_is_reported_in_few_words() {
-    for (count, last) in [(10, "appeared during"), (13, "3 more things")] {
+    for (count, last) in [(10, "9/.envrc appeared"), (13, "3 more things")] {
         let world = World::new();
         let paths = open(&world, |_| {});
         (0..count).for_each(|index| drop(world.write(format!("{index}/.envrc"), "")));
         paths.refresh().unwrap();
         let notices = paths.take_notices();
         assert_eq!(notices.len(), count.min(11));
-        assert!(notices.last().unwrap().contains(last), "{notices:?}");
+        assert!(notices.last().unwrap().starts_with(last), "{notices:?}");
     }
 }
 
@@ -341,6 +344,8 @@ fn a_watch_notices_that_a_closed_folder_was_opened() {
         let paths = open(&world, |_| {});
         let _watch = paths.watch(Lifetime::Session, |_| {});
         outlast_a_clock_tick();
+        #[cfg(target_os = "linux")]
+        assert_eq!(paths.take_notices(), [""; 0]);
         let was_masked = is_masked(&paths.current(), "a/file");
         assert_eq!(was_masked, folder.read_dir().is_err());
         chmod(&folder, 0o755);
@@ -376,4 +381,68 @@ fn the_kernels_watches_are_taken_only_by_a_policy_that_lasts_and_are_given_back(
 
     let _watch = open(&world, |_| {}).watch(Lifetime::OneCommand, |_| {});
     wait_until("a long command's are watched", || watched() == [true; 2]);
+}
+
+#[test]
+fn a_single_event_beyond_the_workspace_wakes_a_watch() {
+    let world = World::new();
+    let key = world.outside.join("key");
+    let paths = open(&world, |options| {
+        options.read_roots = vec![(&world.outside).into()];
+        options.hidden = vec![(&key).into()];
+    });
+    let _watch = paths.watch(Lifetime::Session, |_| {});
+    outlast_a_clock_tick();
+    write(&key, "");
+    wait_until("it is masked", || is_masked(&paths.current(), &key));
+}
+
+#[test]
+fn what_is_planted_in_a_known_repository_is_reported_each_time_that_it_appears() {
+    let world = World::new();
+    create(&world, &["a/.git/config", "a/.mcp.json"]);
+    let paths = open(&world, |_| {});
+    for _ in 0..2 {
+        let file = world.write("a/.envrc", "");
+        paths.refresh().unwrap();
+        assert!(
+            paths
+                .take_notices()
+                .concat()
+                .starts_with("a/.envrc appeared")
+        );
+        std::fs::remove_file(file).unwrap();
+        paths.refresh().unwrap();
+    }
+}
+
+#[test]
+fn what_a_watch_puts_off_is_taken_in_by_the_next_command_though_nothing_else_changes() {
+    type Change = fn(&World);
+    let changes: [(&str, Change, bool); 2] = [
+        ("new/.git/config", |w| create(w, &["new/.git/config"]), true),
+        ("k.pem", |w| create(w, &[".pinfoldignore"]), false),
+    ];
+    for (path, change, is_masked_in_the_end) in changes {
+        let world = World::new();
+        create(&world, &["k.pem", "old/.git/config"]);
+        world.write(".pinfoldignore", "*.pem");
+        let paths = open(&world, |o| o.hidden = vec!["sign".into()]);
+        let _watch = paths.watch(Lifetime::Session, |_| {});
+        change(&world);
+        outlast_a_clock_tick();
+        world.write("sign", "");
+        wait_until("the watch has caught up", || {
+            is_masked(&paths.current(), "sign")
+        });
+        outlast_a_clock_tick();
+        let policy = paths.current();
+        assert!(is_masked(&policy, "old/.git/config"));
+        assert_eq!(policy.ignore_patterns().count(), 1);
+        assert_eq!(is_masked(&policy, path), !is_masked_in_the_end);
+        assert_eq!(
+            is_masked(&paths.refresh().unwrap(), path),
+            is_masked_in_the_end
+        );
+    }
 }

@@ -3,7 +3,7 @@
 use pinfold_policy::Paths;
 use pinfold_testkit::{Descriptors, World, git};
 
-use crate::{is_masked, open, options};
+use crate::{is_masked, open, options, outlast_a_clock_tick};
 
 const PLENTY: usize = 16;
 
@@ -39,5 +39,43 @@ fn a_refresh_fails_during_a_shortage_and_misses_nothing_after_it() {
         with_hooks_elsewhere(&world);
         assert!(descriptors.with_spare(0, || paths.refresh()).is_err());
         assert!(is_masked(&paths.refresh().unwrap(), "checks"));
+    });
+}
+
+#[test]
+fn a_shortage_counts_even_when_no_folder_has_to_be_listed() {
+    Descriptors::in_own_process(|descriptors| {
+        let world = World::new();
+        git(&world.workspace, &["init"]);
+        world.write("checks/pre-commit", "");
+        world.write("node_modules/m/.git/config", "");
+        outlast_a_clock_tick();
+        let paths = open(&world, |_| {});
+        let module = format!("160000,{},node_modules/m", "1".repeat(40));
+        for (change, path) in [
+            (&["config", "core.hooksPath", "checks"][..], "checks"),
+            (
+                &["update-index", "--add", "--cacheinfo", &module],
+                "node_modules/m/.git/config",
+            ),
+        ] {
+            git(&world.workspace, change);
+            outlast_a_clock_tick();
+            assert!(descriptors.with_spare(0, || paths.refresh()).is_err());
+            assert!(is_masked(&paths.refresh().unwrap(), path), "{path}");
+        }
+        assert!(!paths.take_notices().concat().contains("cannot be read"));
+    });
+}
+
+#[test]
+fn a_folder_that_a_shortage_kept_from_being_listed_does_not_pass_for_empty() {
+    Descriptors::in_own_process(|descriptors| {
+        let world = World::new();
+        let paths = open(&world, |_| {});
+        world.write("a/.envrc", "");
+        outlast_a_clock_tick();
+        assert!(descriptors.with_spare(0, || paths.refresh()).is_err());
+        assert!(is_masked(&paths.refresh().unwrap(), "a/.envrc"));
     });
 }
