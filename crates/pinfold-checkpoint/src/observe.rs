@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use pinfold_files::Dir;
-use pinfold_policy::is_shortage;
+use pinfold_policy::{PathPolicy, Rule, is_shortage};
 use rustix::fs::{FileType, Stat};
 use rustix::io::Errno;
 
@@ -21,6 +21,12 @@ pub(crate) fn without_content(folder: &Dir, path: &Path, stat: &Stat) -> io::Res
         FileType::Symlink => Some(Node::Link(Name::new(folder.read_link(path)?))),
         _ => Some(Node::Skipped(Skip::Special)),
     })
+}
+
+/// What is protected only because a turn shut its folder must be able to come back.
+pub(crate) fn may_restore(policy: &PathPolicy, path: &Path, is_folder: bool) -> bool {
+    policy.access(path, is_folder).can_write()
+        || policy.judge_resolved(path).rule == Rule::Unlistable
 }
 
 /// Whether an error means that nothing is at the path, short of following a symlink.

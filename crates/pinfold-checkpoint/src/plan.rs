@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::Context;
 use crate::node::{Name, Node, Skip};
 use crate::objects::Digest;
+use crate::observe::may_restore;
 use crate::store::Session;
 use crate::turn::{Direction, Move, Phase, Turn, TurnId};
 use crate::{Error, Result, preview};
@@ -148,9 +149,8 @@ impl Session<'_> {
     }
 
     pub(crate) fn may_write(&self, name: &Name, is_folder: bool) -> bool {
-        self.policy
-            .access(&self.policy.workspace().join(name.path()), is_folder)
-            .can_write()
+        let path = self.policy.workspace().join(name.path());
+        may_restore(&self.policy, &path, is_folder)
     }
 
     /// Undo takes the latest turn that still stands, and redo the one that was undone last.

@@ -12,7 +12,7 @@ use pinfold_policy::{PathPolicy, is_shortage};
 
 use crate::error::Context;
 use crate::node::{Name, Node, Skip, mode};
-use crate::observe::{is_absent, without_content};
+use crate::observe::{is_absent, may_restore, without_content};
 use crate::store::Session;
 use crate::tree::{Entry, Stamp, Tree};
 use crate::{Error, Result};
@@ -137,7 +137,7 @@ impl Surveyor<'_> {
         if entry.name == ".git" {
             Some(Skip::Git)
         } else if was == Some(Some(Skip::Protected))
-            || !self.policy.access(entry.path, entry.is_dir()).can_write()
+            || !may_restore(self.policy, entry.path, entry.is_dir())
         {
             Some(Skip::Protected)
         } else if was != Some(None) && (entry.is_dir() || is_output()) && entry.is_ignored() {

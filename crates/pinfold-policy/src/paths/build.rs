@@ -209,7 +209,7 @@ impl Builder<'_> {
                 Find::RunByHost(path) if self.disk.resolve(path).may_exist() => {
                     self.run_by_host(path)
                 }
-                Find::Unlistable(path) => self.built_in(path, Access::ReadOnly, Rule::RunByHost),
+                Find::Unlistable(path) => self.built_in(path, Access::ReadOnly, Rule::Unlistable),
                 Find::Listed(path) => {
                     let mut files = self.policy.ignore_files.iter();
                     let line = files.find_map(|file| file.lists(path, path.is_dir()).cloned());

@@ -87,6 +87,8 @@ pub enum Rule {
     GitPointer,
     /// Something else that the host would later run or obey unasked.
     RunByHost,
+    /// A folder that could not be searched for such things.
+    Unlistable,
 }
 
 impl Rule {
@@ -108,6 +110,7 @@ impl Rule {
                 | Self::GitConfig
                 | Self::GitPointer
                 | Self::RunByHost
+                | Self::Unlistable
         )
     }
 }
@@ -136,6 +139,7 @@ impl fmt::Display for Rule {
             Self::GitConfig => "git config, which can name programs that the host would run",
             Self::GitPointer => "it tells git where to find hooks and config",
             Self::RunByHost => "the host would later run or obey it unasked",
+            Self::Unlistable => "it may hold a repository, and cannot be listed until you chmod it",
         })
     }
 }
