@@ -93,7 +93,7 @@ def make_initramfs(unpacked: Path, scratch: Path) -> Path:
     (tree / "init").chmod(0o755)
     names = "\n".join(path.name for path in tree.iterdir()).encode()
     archive = scratch / "initramfs.cpio"
-    pack = [busybox, "cpio", "-o", "-H", "newc"]
+    pack: list[str | Path] = [busybox, "cpio", "-o", "-H", "newc"]
     archive.write_bytes(subprocess.check_output(pack, cwd=tree, input=names))
     return archive
 
