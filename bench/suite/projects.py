@@ -22,7 +22,7 @@ def rust_project(scratch: Path) -> Path:
 def python_project(scratch: Path) -> Path:
     pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--dest", str(scratch)]
     subprocess.run([*pip, "--no-binary", "toolz", "toolz==1.0.0"], check=True)
-    subprocess.run(["tar", "-xf", "toolz-1.0.0.tar.gz"], cwd=scratch, check=True)
+    subprocess.run(["tar", "--no-same-owner", "-xf", "toolz-1.0.0.tar.gz"], cwd=scratch, check=True)
     project = scratch / "toolz-1.0.0"
     subprocess.run([sys.executable, "-m", "venv", project / ".venv"], check=True)
     subprocess.run([project / ".venv/bin/pip", "install", "--quiet", "pytest"], check=True)
