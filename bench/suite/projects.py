@@ -35,7 +35,7 @@ def build_and_test(scratch: Path) -> None:
     table("Work", "No sandbox ms", "Pinfold ms", "Ratio")
     for name, project, command, rounds in (
         ("semver 1.0.26: clean build and `cargo test`", rust_project(scratch), cargo, 14),
-        ("toolz 1.0.0: `pytest`", python_project(scratch), pytest, 10),
+        ("toolz 1.0.0: `pytest`", python_project(scratch), pytest, 24),
     ):
         with server(project) as session:
             bare = program(["bash", "-c", command], project)
