@@ -59,7 +59,7 @@ impl<J> Queue<J> {
     }
 
     fn lock(&self) -> MutexGuard<'_, State<J>> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        pinfold_policy::lock(&self.state)
     }
 }
 

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use pinfold_policy::lock;
 use rustix::fs::Stat;
 
 use super::{Change, Step};
@@ -39,7 +40,7 @@ pub(super) struct Locks {
 impl Locks {
     pub(super) fn take(change: &Change) -> Result<Self> {
         let paths: BTreeSet<_> = change.paths().map(Path::to_owned).collect();
-        let busy = BUSY.lock().unwrap_or_else(PoisonError::into_inner);
+        let busy = lock(&BUSY);
         RELEASED
             .wait_while(busy, |busy| !busy.is_disjoint(&paths))
             .unwrap_or_else(PoisonError::into_inner)
@@ -119,7 +120,7 @@ impl Drop for Locks {
         for (file, _) in &self.files {
             let _ = file.unlock();
         }
-        let mut busy = BUSY.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut busy = lock(&BUSY);
         busy.retain(|path| !self.paths.contains(path));
         RELEASED.notify_all();
     }

@@ -7,7 +7,6 @@ mod transaction;
 
 use std::ffi::OsStr;
 use std::io::Read;
-use std::sync::PoisonError;
 
 pub use self::change::{Change, CommitError};
 pub(crate) use self::change::{Original, Step};
@@ -61,7 +60,7 @@ impl Files {
     /// Clears each folder, before the first write in it, of what killed writers left.
     fn sweep(&self, change: &Change) {
         let policy = self.paths.current();
-        let swept = || self.swept.lock().unwrap_or_else(PoisonError::into_inner);
+        let swept = || pinfold_policy::lock(&self.swept);
         for folder in change.steps.iter().map(Step::folder) {
             let may_remove = |name: &OsStr| policy.access(&folder.join(name), false).can_write();
             let sweep = |dir| Staged::sweep(&dir, may_remove);
