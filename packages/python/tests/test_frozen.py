@@ -3,9 +3,11 @@
 import inspect
 from collections.abc import Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import Any, is_typeddict
 
 import pinfold
+import pinfold.ray
 
 
 def parameters(place: str, function: Any) -> Iterator[str]:
@@ -31,9 +33,9 @@ def members(place: str, kind: Any) -> Iterator[str]:
             yield f"{place}.{name}"
 
 
-def surface() -> Iterator[str]:
-    for name in pinfold.__all__:
-        value = getattr(pinfold, name)
+def surface(module: ModuleType, prefix: str = "") -> Iterator[str]:
+    for export in module.__all__:
+        name, value = prefix + export, getattr(module, export)
         yield name
         if inspect.isfunction(value):
             yield from parameters(name, value)
@@ -43,6 +45,6 @@ def surface() -> Iterator[str]:
 
 def test_no_name_is_dropped_or_changed_and_a_new_one_is_listed() -> None:
     frozen = set(Path(__file__).with_name("frozen.txt").read_text().splitlines())
-    names = set(surface())
+    names = {*surface(pinfold), *surface(pinfold.ray, "ray.")}
     assert not frozen - names, "these are released, and must stay"
     assert not names - frozen, "add these to frozen.txt if they are for ever"

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use pinfold_checkpoint::{Conflict, Limits};
+use pinfold_testkit::write;
 use sha2::{Digest, Sha256};
 
 use crate::rig::Rig;
@@ -83,4 +84,48 @@ fn a_whole_store_of_the_first_format_still_redoes_and_undoes() {
     );
     checkpoints.apply(&undo, |_| true).unwrap();
     assert_eq!(files(), at_start);
+}
+
+/// A store that holds one turn, a scan, and a copy of the text `old`.
+fn stored(turn: &str, tree: &str) -> Rig {
+    let rig = Rig::new();
+    rig.turn("true");
+    let old = format!("{:x}", Sha256::digest("old"));
+    let (folder, name) = old.split_at(2);
+    write(rig.store().join("objects").join(folder).join(name), "old");
+    write(rig.store().join("turns/1"), turn);
+    write(rig.store().join("tree"), tree);
+    rig
+}
+
+#[test]
+fn a_turn_that_a_crash_interrupted_is_read_in_the_first_format() {
+    let rig = stored(
+        include_str!("../samples/turn-1"),
+        include_str!("../samples/tree-1"),
+    );
+    assert_eq!(
+        rig.plan().not_covered()[0],
+        "ignored folders and build output: target"
+    );
+    assert_eq!(rig.undo(false).changed(), 3);
+    assert_eq!(rig.read("d/link"), "old");
+    assert_eq!(rig.read("d/100%"), "old");
+}
+
+#[test]
+fn an_undo_that_stopped_half_way_in_the_first_format_is_finished() {
+    let rig = stored(
+        include_str!("../samples/turn-1-between"),
+        include_str!("../samples/tree-1-between"),
+    );
+    rig.shell("printf old > back; chmod 644 back");
+    let plan = rig.plan();
+    assert!(plan.to_string().contains("did not finish"), "{plan}");
+    assert_eq!(
+        plan.not_covered()[0],
+        "what could not be read: locked, shut"
+    );
+    assert_eq!(rig.undo(false).changed(), 1);
+    assert_eq!([rig.read("back"), rig.read("due")], ["old", "old"]);
 }

@@ -16,29 +16,6 @@ fn a_turn_that_only_reads_stores_nothing() {
 }
 
 #[test]
-fn a_turn_that_a_crash_interrupted_is_read_in_the_first_format() {
-    let rig = Rig::new();
-    rig.turn("true");
-    let old = "cba06b5736faf67e54b07b561eae94395e774c517a7d910a54369e1263ccfbd4";
-    write(
-        rig.store().join("objects").join(&old[..2]).join(&old[2..]),
-        "old",
-    );
-    write(
-        rig.store().join("turns/1"),
-        include_str!("../samples/turn-1"),
-    );
-    write(rig.store().join("tree"), include_str!("../samples/tree-1"));
-    assert_eq!(
-        rig.plan().not_covered()[0],
-        "ignored folders and build output: target"
-    );
-    assert_eq!(rig.undo(false).changed(), 3);
-    assert_eq!(rig.read("d/link"), "old");
-    assert_eq!(rig.read("d/100%"), "old");
-}
-
-#[test]
 fn a_newer_format_is_refused_and_left_alone() {
     let rig = Rig::new();
     rig.turn("touch f");
