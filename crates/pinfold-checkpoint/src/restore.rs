@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{PermissionsExt, fchown};
 use std::path::Path;
 
-use pinfold_files::{Dir, Draft, Staged};
+use pinfold_files::{Dir, Draft, Staged, attributes};
 use rustix::fs::{Mode, RawMode};
 use rustix::io::Errno;
 
@@ -111,6 +111,9 @@ impl Session<'_> {
             // Root, working in a user's folder, leaves the files theirs.
             let owner = folder.stat(name).or_else(|_| folder.stat(""))?;
             let _ = fchown(&file, Some(owner.st_uid), Some(owner.st_gid));
+            if let Ok(present) = folder.read(name) {
+                attributes::copy_extended(&present, file);
+            }
             file.set_permissions(Permissions::from_mode(mode))
         })?;
         draft.stage()?.replace(name)

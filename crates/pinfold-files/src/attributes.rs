@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 
 /// Gives `new` what `old` has. `executable` sets or clears those bits of the mode.
-pub(crate) fn inherit(old: &File, new: &File, executable: Option<bool>) -> io::Result<()> {
+pub fn inherit(old: &File, new: &File, executable: Option<bool>) -> io::Result<()> {
     let (was, is) = (old.metadata()?, new.metadata()?);
     if was.uid() != is.uid() {
         fchown(new, Some(was.uid()), None).map_err(|_| {
@@ -16,8 +16,7 @@ pub(crate) fn inherit(old: &File, new: &File, executable: Option<bool>) -> io::R
         // A file of one's own in a group that is not: common in containers, and no reason to stop.
         let _ = fchown(new, None, Some(was.gid()));
     }
-    #[cfg(target_os = "linux")]
-    copy_attributes(old, new);
+    copy_extended(old, new);
     let mode = was.mode() & 0o7777;
     let mode = match executable {
         Some(true) => mode | (mode & 0o444) >> 2,
@@ -32,7 +31,7 @@ pub(crate) fn inherit(old: &File, new: &File, executable: Option<bool>) -> io::R
 
 /// Access lists and labels, as far as this user may set them. A write drops file capabilities.
 #[cfg(target_os = "linux")]
-fn copy_attributes(old: &File, new: &File) {
+pub fn copy_extended(old: &File, new: &File) {
     const LARGEST: usize = 64 * 1024;
     let (mut names, mut value) = (vec![0; LARGEST], vec![0; LARGEST]);
     let length = rustix::fs::flistxattr(old, &mut names[..]).unwrap_or(0);
@@ -45,3 +44,7 @@ fn copy_attributes(old: &File, new: &File) {
         }
     }
 }
+
+/// They are kept only on Linux.
+#[cfg(not(target_os = "linux"))]
+pub fn copy_extended(_: &File, _: &File) {}

@@ -6,7 +6,7 @@
 //! between makes the call fail; it cannot redirect it.
 
 pub mod args;
-mod attributes;
+pub mod attributes;
 mod dir;
 mod draft;
 mod edit;

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::Path;
 
-use pinfold_files::{Dir, Draft, Staged};
+use pinfold_files::{Dir, Draft, Staged, attributes};
 use rustix::fs::{Mode, OFlags};
 
 const MAX_BYTES: u64 = 256 * 1024;
@@ -62,21 +62,17 @@ pub(crate) fn create_folder_of(path: &Path) -> io::Result<&Path> {
     Ok(folder)
 }
 
-/// Replaces a file atomically and durably, keeping its mode, its owner and any link to it.
+/// Replaces a file atomically and durably, keeping its attributes and any symlink to it.
 pub(crate) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     let folder = Dir::open(create_folder_of(&target)?.canonicalize()?)?;
+    let name = target.file_name().ok_or(ErrorKind::IsADirectory)?;
     let _ = Staged::sweep(&folder, |_| true);
     let draft = Draft::write(&folder, 0o600, |file| {
-        if let Ok(old) = fs::metadata(&target) {
-            if old.uid() != file.metadata()?.uid() {
-                std::os::unix::fs::fchown(&file, Some(old.uid()), Some(old.gid()))?;
-            }
-            file.set_permissions(old.permissions())?;
-        }
-        file.write_all(bytes)
+        file.write_all(bytes)?;
+        (folder.read(name)).map_or(Ok(()), |old| attributes::inherit(&old, file, None))
     })?;
-    (draft.stage()?).replace(target.file_name().ok_or(ErrorKind::IsADirectory)?)?;
+    draft.stage()?.replace(name)?;
     folder.sync()
 }
 

@@ -1,12 +1,14 @@
 //! Fixtures that Pinfold's tests share.
 
 mod descriptors;
+mod label;
 mod needs;
 mod seeds;
 mod users;
 mod world;
 
 pub use descriptors::Descriptors;
+pub use label::Label;
 pub use needs::{cannot_run, program, test_python, wait_until};
 pub use seeds::near_seeds;
 pub use users::{as_each_user, reachable};

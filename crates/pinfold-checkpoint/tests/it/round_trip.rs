@@ -157,3 +157,16 @@ fn the_preview_and_the_diff_tell_what_the_turn_did() {
     );
     assert_eq!(rig.undo(false).to_string(), "Undid 5 changes.");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_file_that_is_restored_keeps_its_extended_attributes() {
+    let rig = Rig::new();
+    let Some(label) = pinfold_testkit::Label::put_on(&rig.write("f", "old")) else {
+        return;
+    };
+    rig.turn("echo new > f");
+    rig.undo(false);
+    assert_eq!(rig.read("f"), "old");
+    assert!(label.is_kept());
+}

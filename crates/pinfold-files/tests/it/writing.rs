@@ -60,6 +60,18 @@ fn a_write_keeps_mode_owner_and_symlink_and_parts_hard_links() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_write_keeps_extended_attributes() {
+    let rig = Rig::new();
+    let Some(label) = pinfold_testkit::Label::put_on(&rig.write("f", "a")) else {
+        return;
+    };
+    rig.ok("write_file", json!({"path": "f", "content": "b"}));
+    assert_eq!(rig.read("f"), "b");
+    assert!(label.is_kept());
+}
+
+#[test]
 fn a_file_that_the_user_may_not_write_is_not_replaced() {
     as_each_user(|| {
         let rig = Rig::new();

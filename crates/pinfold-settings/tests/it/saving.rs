@@ -133,6 +133,26 @@ fn the_encoding_the_mode_and_a_link_are_kept() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn the_group_and_extended_attributes_are_kept() {
+    use std::os::unix::fs::{MetadataExt, chown};
+
+    let world = World::new();
+    let file = world.set_user("max_turns = 3\n");
+    let Some(label) = pinfold_testkit::Label::put_on(&file) else {
+        return;
+    };
+    if rustix::process::geteuid().is_root() {
+        chown(&file, None, Some(5678)).unwrap();
+    }
+    let group = file.metadata().unwrap().gid();
+
+    assert!(saved_text(&world, &model("a/b")).contains("a/b"));
+    assert!(label.is_kept());
+    assert_eq!(file.metadata().unwrap().gid(), group);
+}
+
+#[test]
 fn a_saved_model_takes_effect_without_the_last_ones_address() {
     let world = World::new();
     let old = "model = 'compatible/a'\nbase_url = 'https://a.test'";
