@@ -184,11 +184,26 @@ impl fmt::Display for Rule {
             if !word.is_empty() && word.chars().all(plain) && !is_keyword {
                 formatter.write_str(word)?;
             } else {
-                write!(formatter, "'{}'", word.replace('\'', r"'\''"))?;
+                write_quoted(formatter, word)?;
             }
         }
         Ok(())
     }
+}
+
+fn write_quoted(formatter: &mut fmt::Formatter<'_>, word: &str) -> fmt::Result {
+    formatter.write_char('\'')?;
+    for character in word.chars() {
+        match character {
+            '\'' => formatter.write_str(r"'\''")?,
+            // The parser takes these only as escapes.
+            mark if syntax::QUOTING_MARKS.contains(&mark) => {
+                write!(formatter, r"'$'\x{:02x}''", u32::from(mark))?;
+            }
+            other => formatter.write_char(other)?,
+        }
+    }
+    formatter.write_char('\'')
 }
 
 impl TryFrom<String> for Rule {

@@ -12,6 +12,9 @@ pub(crate) const KEYWORDS: [&str; 22] = [
     "function", "if", "in", "select", "then", "time", "until", "while",
 ];
 
+/// Bash marks quoting with these two, and in places mistakes those in a script for its own.
+pub(crate) const QUOTING_MARKS: [char; 2] = ['\x01', '\x7f'];
+
 pub(super) fn ends_word(byte: u8) -> bool {
     matches!(
         byte,
@@ -45,8 +48,7 @@ impl<'a> Parser<'a> {
             in_substitution: false,
             fault: None,
         };
-        // Bash marks quoting with these two bytes, and mistakes them for its own in places.
-        if text.bytes().any(|byte| matches!(byte, 0x01 | 0x7f)) {
+        if text.contains(QUOTING_MARKS) {
             parser.fault("it holds a control character that bash uses internally");
         }
         let tree = parse(&mut parser)?;

@@ -12,8 +12,8 @@ mod word;
 use std::ops::Range;
 
 use crate::limits::{Bounded, Budget};
-pub(crate) use cursor::KEYWORDS;
 use cursor::Parser;
+pub(crate) use cursor::{KEYWORDS, QUOTING_MARKS};
 pub(crate) use escapes::unescape;
 
 pub(crate) type Span = Range<usize>;

@@ -239,6 +239,14 @@ fn a_rule_survives_being_saved() {
 }
 
 #[test]
+fn a_rule_with_any_escaped_character_survives_being_saved() {
+    for code in 1..=0x7f {
+        let rule: Rule = format!(r"x $'a\x{code:02x}b'").parse().unwrap();
+        assert_eq!(rule.to_string().parse(), Ok(rule));
+    }
+}
+
+#[test]
 fn a_bad_rule_is_refused_with_its_cause() {
     for (text, cause) in [
         (" ", "empty"),
