@@ -55,7 +55,7 @@ pub(crate) fn in_output(output: &str) -> Vec<Mention<'_>> {
     // Git lists the files that are in a checkout's way on lines of their own.
     let has_list = output.contains("would be overwritten by");
     let mentions = lines.flat_map(|line| match line.strip_prefix('\t') {
-        Some(text) if has_list => vec![Mention {
+        Some(text) if has_list && is_plausible(text) => vec![Mention {
             text,
             intent: Intent::Write,
             is_surely_a_path: true,
