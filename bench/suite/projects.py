@@ -6,7 +6,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from .harness import in_turns, program, ratio, row, server, table
+from .harness import Work, in_turns, program, ratio, row, server, table
 
 
 def rust_project(scratch: Path) -> Path:
@@ -30,14 +30,17 @@ def python_project(scratch: Path) -> Path:
 
 
 def build_and_test(scratch: Path) -> None:
+    """The target is within a few percent, so a second unsandboxed contender shows the noise."""
     cargo = "rm -rf target && cargo test --offline --quiet --tests 2>&1"
     pytest = ".venv/bin/python -m pytest -q toolz"
-    table("Work", "No sandbox ms", "Pinfold ms", "Ratio")
+    table("Work", "No sandbox ms", "Pinfold ms", "Ratio", "No sandbox against itself")
     for name, project, command, rounds in (
-        ("semver 1.0.26: clean build and `cargo test`", rust_project(scratch), cargo, 14),
-        ("toolz 1.0.0: `pytest`", python_project(scratch), pytest, 24),
+        ("semver 1.0.26: clean build and `cargo test`", rust_project(scratch), cargo, 30),
+        ("toolz 1.0.0: `pytest`", python_project(scratch), pytest, 150),
     ):
         with server(project) as session:
             bare = program(["bash", "-c", command], project)
-            times = in_turns({"bare": bare, "ours": partial(session.bash, command)}, rounds)
-        row(name, *times.values(), ratio(times["ours"], times["bare"]))
+            confined: Work = partial(session.bash, command)
+            work = {"bare": bare, "ours": confined, "again": bare}
+            theirs, ours, again = in_turns(work, rounds).values()
+        row(name, theirs, ours, ratio(ours, theirs), ratio(again, theirs))
