@@ -7,7 +7,7 @@ from pathlib import Path
 
 from . import trees
 from .harness import PINFOLD, Server, Work, in_turns, program, ratio, row, server, table
-from .memory import with_helpers
+from .memory import SEES_HELPERS, UNSEEN, with_helpers
 
 
 def median(work: Work, rounds: int) -> float:
@@ -62,13 +62,13 @@ def tenfold(scratch: Path) -> None:
         ("Cold `exec`, ms, by hidden paths", 20, lambda n: cold(small, *hiding(n))),
         ("Warm `bash`, ms, by hidden paths", 20, lambda n: warm(small, *hiding(n))),
         ("Starting servers, ms, by sessions", 20, lambda n: sessions(n, lambda _, ms: ms)),
-        (
-            "Live servers, PSS MiB, by sessions",
-            20,
-            lambda n: sessions(n, lambda live, _: sum(map(with_helpers, live))),
-        ),
     ]
+    memory = "Live servers, PSS MiB, by sessions"
+    if SEES_HELPERS:
+        costs.append((memory, 20, lambda n: sessions(n, lambda it, _: sum(map(with_helpers, it)))))
     table("Cost", "Usual size", "There", "At ten times", "Growth")
     for name, usual, cost in costs:
         there, larger = cost(usual), cost(usual * 10)
         row(name, f"{usual:,}", there, larger, ratio(larger, there))
+    if not SEES_HELPERS:
+        row(memory, "20", UNSEEN, UNSEEN, UNSEEN)

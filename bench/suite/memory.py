@@ -1,9 +1,14 @@
 """The server's memory and descriptors: idle, under a flood, and after many commands."""
 
+import os
 from pathlib import Path
 
 from . import trees
 from .harness import Server, row, server, table
+
+# Helpers shut out debuggers, which also keeps their memory maps from their own user.
+SEES_HELPERS = os.geteuid() == 0
+UNSEEN = "needs root"
 
 
 def mebibytes(pid: int, file: str, field: str) -> float:
@@ -30,7 +35,8 @@ def footprint(scratch: Path) -> None:
         def report(state: str) -> None:
             resident, peak = (mebibytes(pid, "status", field) for field in ("VmRSS", "VmHWM"))
             descriptors = len(list(Path(f"/proc/{pid}/fd").iterdir()))
-            row(state, resident, peak, with_helpers(session), str(descriptors))
+            whole = with_helpers(session) if SEES_HELPERS else UNSEEN
+            row(state, resident, peak, whole, str(descriptors))
 
         report("Idle")
         for done, more in ((100, 100), (10_000, 9900)):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from . import trees
 from .harness import PINFOLD, REPOSITORY, Work, in_turns, ratio, row, server, table
-from .memory import family, mebibytes
+from .memory import SEES_HELPERS, UNSEEN, family, mebibytes
 
 sys.path.insert(0, str(REPOSITORY / "packages/python"))
 os.environ["PINFOLD_BINARY"] = PINFOLD
@@ -93,6 +93,8 @@ def many_sessions(scratch: Path) -> None:
             helpers = set(family(me)) - strangers
             shared, private = (
                 sum(mebibytes(pid, "smaps_rollup", field) for pid in helpers) / count
+                if SEES_HELPERS
+                else UNSEEN
                 for field in ("Pss", "Private_Dirty")
             )
             row(
