@@ -20,8 +20,11 @@ from pathlib import Path
 
 PROVIDERS = ["compatible", "openai", "anthropic"]
 WORD = "marmalade"
-# A small model needs one tool and a plain request.
-TASK = "Use the read_file function to read notes.txt, then tell me the secret word."
+# A small model needs one tool and a plain request. It makes up a folder unless told to use none.
+TASK = (
+    'What is the secret word in the file "notes.txt"? '
+    "Use the read_file function with that relative path."
+)
 TEMPLATE = Path(__file__).with_suffix(".jinja")
 
 
