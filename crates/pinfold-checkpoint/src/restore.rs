@@ -8,6 +8,7 @@ use std::os::unix::fs::{PermissionsExt, fchown};
 use std::path::Path;
 
 use pinfold_files::{Dir, Draft, Staged, attributes};
+use pinfold_policy::chmod_folder;
 use rustix::fs::{Mode, RawMode};
 use rustix::io::Errno;
 
@@ -147,7 +148,11 @@ impl Session<'_> {
         match self.workspace.dir(path) {
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
                 let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
-                chmod_unreadable(&self.workspace.dir(parent)?, name, mode)
+                let (parent, mode) = (
+                    self.workspace.dir(parent)?,
+                    Mode::from_raw_mode(mode as RawMode),
+                );
+                Ok(chmod_folder(parent, name.as_ref(), mode)?)
             }
             folder => chmod(&folder?, mode),
         }
@@ -158,30 +163,5 @@ fn chmod(folder: &Dir, mode: u32) -> io::Result<()> {
     Ok(rustix::fs::fchmod(
         folder,
         Mode::from_raw_mode(mode as RawMode),
-    )?)
-}
-
-/// Linux's `fchmodat` always follows a symlink, so go through a handle that cannot be one.
-#[cfg(target_os = "linux")]
-fn chmod_unreadable(parent: &Dir, name: &OsStr, mode: u32) -> io::Result<()> {
-    use std::os::fd::AsRawFd;
-
-    use rustix::fs::OFlags;
-    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let handle = rustix::fs::openat(parent, name, flags, Mode::empty())?;
-    std::fs::set_permissions(
-        format!("/proc/self/fd/{}", handle.as_raw_fd()),
-        Permissions::from_mode(mode),
-    )
-}
-
-#[cfg(not(target_os = "linux"))]
-fn chmod_unreadable(parent: &Dir, name: &OsStr, mode: u32) -> io::Result<()> {
-    let flags = rustix::fs::AtFlags::SYMLINK_NOFOLLOW;
-    Ok(rustix::fs::chmodat(
-        parent,
-        name,
-        Mode::from_raw_mode(mode as RawMode),
-        flags,
     )?)
 }

@@ -4,6 +4,7 @@
 //! their answers. [`EnvFilter`] chooses the variables that commands inherit, and [`Secrets`] keeps
 //! the values that it withheld out of results.
 
+mod chmod;
 mod disk;
 mod env_filter;
 mod error;
@@ -20,6 +21,7 @@ mod sync;
 mod user_dirs;
 mod variables;
 
+pub use chmod::chmod_folder;
 pub use disk::resolve;
 pub use env_filter::{EnvFilter, EnvRule, Environment};
 pub use error::{Error, ErrorKind};

@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod chmod;
 mod decisions;
 mod environment;
 mod git_config;
