@@ -48,7 +48,8 @@ def killed_toolbox(scene: Scene) -> str:
             killed += Counter({role: processes.kill(host, role)})
             stop.set()
             done.result(PATIENCE)
-            if role != "host":
+            # Half of the sessions close at once, with the loss not yet noticed.
+            if role != "host" and turn // len(VICTIMS) % 4 < 2:
                 expect_recovery(toolbox)
         scene.expect_nothing_left()
         expect(file.read_text() in VERSIONS, "the file is torn")

@@ -10,7 +10,7 @@ use pinfold_policy::{Lifetime, Paths, Watch};
 use crate::backend::{self, Context, Synced};
 use crate::error::Step;
 use crate::helper::folder;
-use crate::keeper::Keeper;
+use crate::keeper::{Closed, Keeper};
 use crate::notices::Notices;
 use crate::protocol::Attachment;
 use crate::sandbox::Sandbox;
@@ -233,8 +233,7 @@ impl Shared {
                 Err(error) => error,
             };
             // A keeper that got half way is of no use to another attempt.
-            keeper.close(self.config.session);
-            self.mind_tmpdir(state);
+            self.mind_tmpdir(state, keeper.close(self.config.session));
             refusals.push(error.to_string());
             if error.kind() != ErrorKind::Unsupported {
                 return Err(Error::unavailable(refusals.join("; ")));
@@ -251,7 +250,8 @@ impl Shared {
             };
             (keeper, tmpdir.to_owned())
         } else {
-            let own = folder::create_in(tmpdir).step("create the command's $TMPDIR")?;
+            let own = (folder::unused_path_in(tmpdir).and_then(folder::create))
+                .step("create the command's $TMPDIR")?;
             (
                 Arc::new(Keeper::start(&self.config, own.path())?),
                 own.keep(),
@@ -276,24 +276,24 @@ impl Shared {
                 Some(Err(error)) => error.to_string(),
                 None => "its supervisor ended".to_owned(),
             };
-            sandbox.close(self.config.session);
+            self.mind_tmpdir(state, sandbox.close(self.config.session));
             state
                 .singles
                 .retain(|single| single.as_ptr() != Arc::as_ptr(&sandbox));
             state.session = None;
-            self.mind_tmpdir(state);
             self.notices.push(format!(
                 "The sandbox had to be recreated ({cause}): background jobs and temporary state were lost."
             ));
         }
     }
 
-    /// Leaves a keeper in charge of `tmpdir` after the one that owned it has gone.
-    fn mind_tmpdir(&self, state: &mut State) {
+    /// Leaves a keeper in charge of `tmpdir` before the `former` one lets go of it.
+    fn mind_tmpdir(&self, state: &mut State, former: Option<Closed>) {
         if let (None, Some(tmpdir)) = (&state.spare, self.tmpdir.get()) {
-            folder::restore(tmpdir);
             state.spare = Keeper::start(&self.config, tmpdir).ok().map(Arc::new);
+            folder::restore(tmpdir);
         }
+        drop(former);
     }
 }
 

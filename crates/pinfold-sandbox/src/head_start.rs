@@ -59,11 +59,13 @@ impl HeadStart {
     /// Only `$TMPDIR`, and a keeper that will remove it.
     pub(crate) fn idle(config: &Config) -> Result<Self> {
         let parent = std::env::temp_dir();
-        let tmpdir = folder::create_in(&parent).step(format_args!(
+        let step = format_args!(
             "create a folder in {} (set TMPDIR to a writable folder)",
             parent.display()
-        ))?;
-        let keeper = Keeper::start(config, tmpdir.path()).ok();
+        );
+        let path = folder::unused_path_in(&parent).step(step)?;
+        let keeper = Keeper::start(config, &path).ok();
+        let tmpdir = folder::create(path).step(step)?;
         Ok(Self {
             keeper,
             tmpdir,

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 
 use crate::error::{Step, ended};
 use crate::helper::folder;
-use crate::protocol::{GREETING, HELPER_VARIABLE, Reply, ToKeeper};
+use crate::protocol::{GREETING, HELPER_VARIABLE, Relieved, Reply, ToKeeper};
 use crate::wire::Channel;
 use crate::{Config, Error, Result, backend, lock, sys};
 
@@ -81,13 +81,15 @@ impl Keeper {
 
     /// Creates a private host folder outside `$TMPDIR`, which is removed when the keeper ends.
     pub(crate) fn annex(&self) -> Result<PathBuf> {
-        let annex = folder::create_in(&std::env::temp_dir()).step("create a temporary folder")?;
+        let step = "create a temporary folder";
+        let path = folder::unused_path_in(&std::env::temp_dir()).step(step)?;
         let mut line = lock(&self.line);
         let line = line.as_mut().ok_or_else(ended)?;
         // If the keeper is gone, the next request says why.
-        let _ = line.channel.send(&ToKeeper::Own(annex.path().to_owned()));
-        line.annexes.push(annex.path().to_owned());
-        Ok(annex.keep())
+        let _ = line.channel.send(&ToKeeper::Own(path.clone()));
+        let annex = folder::create(path).step(step)?.keep();
+        line.annexes.push(annex.clone());
+        Ok(annex)
     }
 
     /// Sends a backend's request that has no reply. If the keeper is gone, the next `ask` says why.
@@ -130,16 +132,45 @@ impl Keeper {
             .is_none_or(|line| line.running().is_none())
     }
 
-    /// Returns once every process below the keeper has ended.
-    pub(crate) fn close(&self, keep_folder: bool) {
-        let Some(mut line) = lock(&self.line).take() else {
-            return;
-        };
-        let closed = line.channel.send(&ToKeeper::Close { keep_folder }).is_ok()
+    /// Returns once the keeper has ended every process below it, or is found dead.
+    pub(crate) fn close(&self, keep_folder: bool) -> Option<Closed> {
+        let mut line = lock(&self.line).take()?;
+        let has_answered = line.channel.send(&ToKeeper::Close { keep_folder }).is_ok()
             && line.greet(&self.program).is_ok()
             && line.channel.receive::<()>().is_ok();
+        Some(Closed {
+            line,
+            has_answered,
+            keep_folder,
+            is_forked: self.is_forked,
+        })
+    }
+}
+
+/// A keeper that was told to close. Until this is dropped, it still removes a kept folder if the
+/// host dies. Dropping this also removes the annexes that a dead keeper left.
+pub(crate) struct Closed {
+    line: Line,
+    has_answered: bool,
+    keep_folder: bool,
+    is_forked: bool,
+}
+
+impl Closed {
+    /// Whether the keeper said that every process below it has ended.
+    pub(crate) fn has_answered(&self) -> bool {
+        self.has_answered
+    }
+}
+
+impl Drop for Closed {
+    fn drop(&mut self) {
+        let line = &mut self.line;
+        if self.has_answered && self.keep_folder {
+            let _ = line.channel.send(&Relieved);
+        }
         line.channel.hang_up();
-        if !closed {
+        if !self.has_answered {
             if let Some(process) = line.running().filter(|_| !line.greeted) {
                 let _ = kill_process(process, Signal::KILL);
             }
@@ -214,5 +245,22 @@ impl Line {
 impl Drop for Keeper {
     fn drop(&mut self) {
         self.close(false);
+    }
+}
+
+#[test]
+fn a_kept_folder_is_removed_if_the_host_dies_before_it_has_another_keeper() {
+    let world = pinfold_testkit::World::new();
+    for host_dies in [false, true] {
+        let keeper = Keeper::start(&Config::default(), &world.outside).unwrap();
+        let mut closed = keeper.close(true).unwrap();
+        let process = closed.line.process.take();
+        assert!(process.is_some() && world.outside.exists());
+        if host_dies {
+            closed.line.channel.hang_up();
+        }
+        drop(closed);
+        waitpid(process, WaitOptions::empty()).unwrap();
+        assert_eq!(world.outside.exists(), !host_dies);
     }
 }

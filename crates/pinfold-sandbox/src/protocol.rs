@@ -21,10 +21,14 @@ pub(crate) enum ToKeeper {
     Backend(backend::Request),
     /// End every process, then reply with `()` and exit.
     Close {
-        /// Spares the first folder, for the keeper that takes over.
+        /// Spares the first folder, if [`Relieved`] follows the reply.
         keep_folder: bool,
     },
 }
+
+/// Tells a closed keeper that another now owns the folder that it kept.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Relieved;
 
 /// The first message to a supervisor.
 #[derive(Serialize, Deserialize)]

@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex};
 
 use crate::backend::{self, Context, Driver, Synced};
 use crate::error::{Step, ended};
+use crate::keeper::Closed;
 use crate::protocol::{Attachment, Launch, LaunchError, ToWarden};
 use crate::supervisor::Supervisor;
 use crate::{Backend, Child, Command, Error, ErrorKind, Result, lock};
@@ -107,7 +108,6 @@ impl Sandbox {
 
     fn environment(
         &self,
-
         cwd: &Path,
         backend_variables: Vec<(OsString, OsString)>,
         command: &Command,
@@ -157,11 +157,18 @@ impl Sandbox {
     }
 
     /// Returns once every process in the sandbox has ended.
-    pub(crate) fn close(&self, keep_tmpdir: bool) {
+    pub(crate) fn close(&self, keep_tmpdir: bool) -> Option<Closed> {
         self.settle();
-        self.context.keeper.close(keep_tmpdir);
+        let closed = self.context.keeper.close(keep_tmpdir);
         let live = lock(&self.live).take();
-        drop(live);
+        // Supervisors outlive a killed keeper, and under Landlock can end their jobs only while
+        // the host is there to broker their calls.
+        if let Some(live) = live.filter(|_| !closed.as_ref().is_some_and(Closed::has_answered)) {
+            for supervisor in live.supervisors.iter().flatten() {
+                supervisor.dismiss();
+            }
+        }
+        closed
     }
 }
 

@@ -126,6 +126,19 @@ impl Supervisor {
         self.ended.store(true, Ordering::Relaxed);
     }
 
+    /// Ends the supervisor and all below it, and waits until they are gone.
+    pub(crate) fn dismiss(&self) {
+        let channel = lock(&self.channel);
+        channel.stop_sending();
+        let deadline = Instant::now() + KILL_PATIENCE;
+        while let Some(left) = deadline.checked_duration_since(Instant::now()) {
+            let [has_spoken] = wire::ready([channel.as_fd()], Some(left));
+            if has_spoken && channel.receive::<Exceeded>().is_err() {
+                return;
+            }
+        }
+    }
+
     /// Turns what the supervisor has reported into notices, and says whether it still runs.
     pub(crate) fn check(&self) -> bool {
         let channel = lock(&self.channel);

@@ -154,6 +154,11 @@ impl Channel {
         while ready([self.as_fd()], None) == [false] {}
     }
 
+    /// Shows the other end the end of its input. It can still answer.
+    pub(crate) fn stop_sending(&self) {
+        let _ = self.socket.shutdown(std::net::Shutdown::Write);
+    }
+
     /// Ends the conversation for both ends, whoever else holds their descriptors.
     pub(crate) fn hang_up(&self) {
         let _ = self.socket.shutdown(std::net::Shutdown::Both);

@@ -9,6 +9,7 @@ mod exec;
 mod frozen;
 mod helper;
 mod inspect;
+mod killed;
 mod mcp;
 mod rig;
 mod run;

@@ -1,14 +1,15 @@
 //! Temporary folders that commands have had their way with.
 
 use std::ffi::OsStr;
-use std::fs::{self, DirBuilder, Permissions};
+use std::fs::{self, DirBuilder};
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use pinfold_policy::chmod_folder;
 use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, RawMode};
 use rustix::io::Errno;
 
@@ -36,13 +37,23 @@ impl Drop for Temporary {
     }
 }
 
-/// Creates a private folder with a short, resolved path: unix sockets must fit inside.
-pub(crate) fn create_in(parent: &Path) -> io::Result<Temporary> {
-    let folder = tempfile::Builder::new()
+/// Names a folder, so that a keeper can own it before [`create`] makes it. The path is short and
+/// resolved: unix sockets must fit inside.
+pub(crate) fn unused_path_in(parent: &Path) -> io::Result<PathBuf> {
+    let if_unused = |path: &Path| match path.symlink_metadata() {
+        Ok(_) => Err(io::ErrorKind::AlreadyExists.into()),
+        Err(_) => Ok(()),
+    };
+    let unused = tempfile::Builder::new()
         .prefix("pinfold-")
-        .permissions(Permissions::from_mode(0o700))
-        .tempdir_in(parent.canonicalize()?)?;
-    Ok(Temporary(Some(folder.keep())))
+        .disable_cleanup(true)
+        .make_in(parent.canonicalize()?, if_unused)?;
+    Ok(unused.path().to_owned())
+}
+
+pub(crate) fn create(folder: PathBuf) -> io::Result<Temporary> {
+    DirBuilder::new().mode(0o700).create(&folder)?;
+    Ok(Temporary(Some(folder)))
 }
 
 /// Creates `folder` again if it has gone.
@@ -85,7 +96,7 @@ pub(crate) fn remove(folder: &Path) -> bool {
 /// `beneath` is the top folder, and how far below it `name` lies. What lies too deep is raised to
 /// the top, for another pass.
 ///
-/// Runs only when no command is left to swap a folder for a symlink.
+/// No symlink is followed: without a session, another command may still be swapping things about.
 fn remove_at(
     parent: BorrowedFd<'_>,
     name: &Path,
@@ -97,7 +108,7 @@ fn remove_at(
         return rustix::fs::unlinkat(parent, name, AtFlags::empty());
     }
     if mode & PRIVATE != PRIVATE {
-        rustix::fs::chmodat(parent, name, Mode::from_raw_mode(PRIVATE), AtFlags::empty())?;
+        chmod_folder(parent, name, Mode::from_raw_mode(PRIVATE))?;
     }
     if let Some((top, DEEPEST)) = beneath {
         let unused = format!("{:x}", RandomState::new().hash_one(()));
@@ -129,7 +140,8 @@ mod tests {
     fn a_folder_is_removed_with_fewer_descriptors_than_it_has_levels() {
         Descriptors::in_own_process(|descriptors| {
             let world = World::new();
-            let [empty, deep] = [(); 2].map(|()| create_in(&world.workspace).unwrap());
+            let make = |()| unused_path_in(&world.workspace).and_then(create).unwrap();
+            let [empty, deep] = [(); 2].map(make);
             let bottom = deep.path().join("d/".repeat(300));
             fs::create_dir_all(&bottom).unwrap();
             std::os::unix::fs::symlink(&world.outside, bottom.join("link")).unwrap();

@@ -12,8 +12,8 @@ use super::brood::{self, Brood};
 use super::{folder, processes, supervisor};
 use crate::backend::Served;
 use crate::error::Step;
-use crate::protocol::{GREETING, Reply, ToKeeper};
-use crate::wire::Channel;
+use crate::protocol::{GREETING, Relieved, Reply, ToKeeper};
+use crate::wire::{self, Channel};
 use crate::{Error, Result, sys};
 
 /// Serves the host, whose socket is stdin, until it closes or dies.
@@ -35,16 +35,20 @@ pub(crate) fn main() -> io::Result<()> {
     let _ = keeper.host.send(&GREETING);
 
     let mut served = Served::default();
-    keeper.serve(&mut served);
+    let kept = keeper.serve(&mut served);
     keeper.brood.kill_all();
     served.tidy();
-    for owned in &keeper.folders {
+    let mut remove = |owned: &PathBuf| {
         if !folder::remove(owned) {
             served.dismantle();
             folder::remove(owned);
         }
-    }
+    };
+    keeper.folders.iter().for_each(&mut remove);
     let _ = keeper.host.send(&());
+    if let Some(kept) = kept.filter(|_| !keeper.is_relieved()) {
+        remove(&kept);
+    }
     // Dropping the backend's state would only delay the exit that frees it all.
     sys::exit(0)
 }
@@ -73,7 +77,8 @@ struct Keeper {
 }
 
 impl Keeper {
-    fn serve(&mut self, served: &mut Served) {
+    /// Returns the folder that the host wants kept.
+    fn serve(&mut self, served: &mut Served) -> Option<PathBuf> {
         loop {
             let [asked, bereaved, alarmed, orphaned] = self.wait(served.alarm());
             // The folder stays for the sandbox that the host will start in place of this one.
@@ -85,7 +90,7 @@ impl Keeper {
             }
             if !asked {
                 if orphaned {
-                    return;
+                    return None;
                 }
                 continue;
             }
@@ -95,14 +100,20 @@ impl Keeper {
                     served.serve(request, Call { keeper: self, fds })
                 }
                 Ok((ToKeeper::Close { keep_folder }, _)) => {
-                    if keep_folder && !self.folders.is_empty() {
-                        self.folders.remove(0);
-                    }
-                    return;
+                    let keeps = keep_folder && !self.folders.is_empty();
+                    return keeps.then(|| self.folders.remove(0));
                 }
-                Err(_) => return,
+                Err(_) => return None,
             }
         }
+    }
+
+    /// Waits until the host has another keeper, or has died.
+    fn is_relieved(&self) -> bool {
+        let host = self.host.as_fd();
+        let process = self.host_process.as_ref().map_or(host, AsFd::as_fd);
+        while wire::ready([host, process], None) == [false; 2] {}
+        self.host.is_ready() && self.host.receive::<Relieved>().is_ok()
     }
 
     fn wait(&self, alarm: Option<BorrowedFd<'_>>) -> [bool; 4] {

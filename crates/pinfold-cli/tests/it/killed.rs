@@ -1,0 +1,79 @@
+//! SIGKILL at the worst moment leaves no folder and no process.
+
+#![cfg(target_os = "linux")]
+
+use std::fs::{self, File};
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use pinfold_testkit::{World, as_each_user, program, wait_until};
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::rig::User;
+
+const SANDBOXES: [&str; 3] = ["--backend=namespaces", "--backend=landlock", "--no-sandbox"];
+
+/// `pinfold exec`, and the folder in which it makes its temporary ones.
+fn exec(world: &World, sandbox: &str, script: &str) -> (Command, PathBuf) {
+    let temp = world.root.join("temp");
+    fs::create_dir_all(&temp).unwrap();
+    let mut command = world.pinfold(&["exec", sandbox, "sh", "-c", script]);
+    command.env("TMPDIR", &temp);
+    (command, temp)
+}
+
+#[test]
+fn a_host_that_is_killed_as_it_makes_a_folder_leaves_none() {
+    let Some(compiler) = program("cc") else {
+        return;
+    };
+    as_each_user(|| {
+        let world = World::new();
+        let source = world.write("killed.c", include_str!("killed.c"));
+        let mut build = world.command(compiler);
+        let built = build.args(["-shared", "-fPIC"]).arg(source).status();
+        assert!(built.unwrap().success());
+
+        for sandbox in SANDBOXES {
+            let dies_at = |folder: &u32| {
+                let (mut host, temp) = exec(&world, sandbox, "true");
+                host.env("LD_PRELOAD", world.workspace.join("a.out"));
+                let host = host.env("LAST_FOLDER", folder.to_string());
+                let status = host.output().unwrap().status;
+                wait_until("no folder is left", || {
+                    temp.read_dir().unwrap().count() == 0
+                });
+                assert!(status.success() || status.signal() == Some(9), "{status}");
+                !status.success()
+            };
+            assert_ne!((1..).take_while(dies_at).count(), 0, "{sandbox}");
+        }
+    });
+}
+
+#[test]
+fn jobs_end_with_a_host_that_has_lost_its_keeper() {
+    as_each_user(|| {
+        // Without a wait, the host's exit only mostly beats the supervisor.
+        for sandbox in SANDBOXES.repeat(5) {
+            let world = World::new();
+            let beacon = world.write("beacon", "");
+            let job_runs = || File::open(&beacon).unwrap().try_lock_shared().is_err();
+            let script = "setsid flock beacon sleep 300 >/dev/null 2>&1 &
+                until [ -e go ]; do sleep 0.01; done";
+            let (mut command, temp) = exec(&world, sandbox, script);
+            let mut host = command.spawn().unwrap();
+            wait_until("the job runs", job_runs);
+
+            let children = format!("/proc/{0}/task/{0}/children", host.id());
+            let keeper = fs::read_to_string(children).unwrap().trim().parse();
+            kill_process(Pid::from_raw(keeper.unwrap()).unwrap(), Signal::KILL).unwrap();
+            world.write("go", "");
+            host.wait().unwrap();
+
+            wait_until("the job ends", || !job_runs());
+            assert_eq!(temp.read_dir().unwrap().count(), 0, "{sandbox}");
+        }
+    });
+}
