@@ -46,6 +46,8 @@ struct Line {
     process: Option<Pid>,
     channel: Channel,
     greeted: bool,
+    /// A reply went missing, and would be taken for the next request's.
+    is_out_of_step: bool,
     annexes: Vec<PathBuf>,
 }
 
@@ -70,6 +72,7 @@ impl Keeper {
             process: Some(process),
             channel,
             greeted: false,
+            is_out_of_step: false,
             annexes: Vec::new(),
         }));
         Ok(Self {
@@ -107,21 +110,22 @@ impl Keeper {
         fds: &[BorrowedFd<'_>],
     ) -> Result<(T, Vec<OwnedFd>)> {
         let mut line = lock(&self.line);
-        let line = line.as_mut().ok_or_else(ended)?;
+        let line = line.as_mut().filter(|line| !line.is_out_of_step);
+        let line = line.ok_or_else(ended)?;
         let sent = line.channel.send_with(&ToKeeper::Backend(request), fds);
         let answer = line.greet(&self.program).and_then(|()| {
             let answer = sent.and_then(|()| line.channel.receive_with::<Reply<T>>());
             answer.step("talk to the sandbox helper")
         });
-        // A reply that came late would be taken for the next request's.
-        let (reply, fds) = answer.inspect_err(|_| line.channel.hang_up())?;
+        // To hang up would tell the keeper that its host has died, and cost a session its folder.
+        let (reply, fds) = answer.inspect_err(|_| line.is_out_of_step = true)?;
         Ok((reply?, fds))
     }
 
     pub(crate) fn is_alive(&self) -> bool {
         lock(&self.line).as_mut().is_some_and(|line| {
             // Once greeted, a keeper speaks only when it is asked.
-            line.greet(&self.program).is_ok() && !line.channel.is_ready()
+            !line.is_out_of_step && line.greet(&self.program).is_ok() && !line.channel.is_ready()
         })
     }
 
@@ -136,6 +140,7 @@ impl Keeper {
     pub(crate) fn close(&self, keep_folder: bool) -> Option<Closed> {
         let mut line = lock(&self.line).take()?;
         let has_answered = line.channel.send(&ToKeeper::Close { keep_folder }).is_ok()
+            && !line.is_out_of_step
             && line.greet(&self.program).is_ok()
             && line.channel.receive::<()>().is_ok();
         Some(Closed {
@@ -166,7 +171,7 @@ impl Closed {
 impl Drop for Closed {
     fn drop(&mut self) {
         let line = &mut self.line;
-        if self.has_answered && self.keep_folder {
+        if self.keep_folder {
             let _ = line.channel.send(&Relieved);
         }
         line.channel.hang_up();
@@ -248,19 +253,60 @@ impl Drop for Keeper {
     }
 }
 
-#[test]
-fn a_kept_folder_is_removed_if_the_host_dies_before_it_has_another_keeper() {
-    let world = pinfold_testkit::World::new();
-    for host_dies in [false, true] {
-        let keeper = Keeper::start(&Config::default(), &world.outside).unwrap();
-        let mut closed = keeper.close(true).unwrap();
-        let process = closed.line.process.take();
-        assert!(process.is_some() && world.outside.exists());
-        if host_dies {
-            closed.line.channel.hang_up();
-        }
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsFd;
+
+    use pinfold_testkit::{World, as_each_user, wait_until};
+    use rustix::fs::{Mode, chmod};
+
+    use super::*;
+
+    fn keeper_of(folder: &Path) -> Keeper {
+        Keeper::start(&Config::default(), folder).unwrap()
+    }
+
+    fn wait_for_exit(mut closed: Closed) {
+        let process = closed.line.process.take().unwrap();
         drop(closed);
-        waitpid(process, WaitOptions::empty()).unwrap();
-        assert_eq!(world.outside.exists(), !host_dies);
+        waitpid(Some(process), WaitOptions::empty()).unwrap();
+    }
+
+    #[test]
+    fn a_kept_folder_is_removed_if_the_host_dies_before_it_has_another_keeper() {
+        let world = World::new();
+        wait_for_exit(keeper_of(&world.outside).close(true).unwrap());
+        assert!(world.outside.exists());
+
+        let closed = keeper_of(&world.outside).close(true).unwrap();
+        closed.line.channel.hang_up();
+        wait_for_exit(closed);
+        assert!(!world.outside.exists());
+    }
+
+    #[test]
+    fn a_reply_that_goes_wrong_does_not_cost_the_kept_folder() {
+        let world = World::new();
+        let keeper = keeper_of(&world.outside);
+        let (_, socket) = Channel::pair().unwrap();
+        // The reply holds no number.
+        let reply = keeper.ask::<u64>(backend::Request::Native, &[socket.as_fd()]);
+        assert!(reply.is_err() && !keeper.is_alive());
+        wait_for_exit(keeper.close(true).unwrap());
+        assert!(world.outside.exists());
+    }
+
+    #[test]
+    fn a_folder_that_resists_at_first_is_removed_later() {
+        as_each_user(|| {
+            let world = World::new();
+            let file = world.write("folder/file", "");
+            let folder = file.parent().unwrap();
+            chmod(&world.workspace, Mode::from_raw_mode(0o500)).unwrap();
+            keeper_of(folder).close(false);
+            assert!(!file.exists());
+            chmod(&world.workspace, Mode::RWXU).unwrap();
+            wait_until("the folder is gone", || !folder.exists());
+        });
     }
 }

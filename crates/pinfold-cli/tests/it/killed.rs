@@ -4,7 +4,7 @@
 
 use std::fs::{self, File};
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use pinfold_testkit::{World, as_each_user, program, wait_until};
@@ -53,16 +53,22 @@ fn a_host_that_is_killed_as_it_makes_a_folder_leaves_none() {
 }
 
 #[test]
-fn jobs_end_with_a_host_that_has_lost_its_keeper() {
+fn a_host_that_has_lost_its_keeper_leaves_no_job_and_no_folder() {
     as_each_user(|| {
         // Without a wait, the host's exit only mostly beats the supervisor.
         for sandbox in SANDBOXES.repeat(5) {
             let world = World::new();
             let beacon = world.write("beacon", "");
             let job_runs = || File::open(&beacon).unwrap().try_lock_shared().is_err();
-            let script = "setsid flock beacon sleep 300 >/dev/null 2>&1 &
-                until [ -e go ]; do sleep 0.01; done";
-            let (mut command, temp) = exec(&world, sandbox, script);
+            let in_tmp = Path::new("/tmp").join(world.root.file_name().unwrap());
+            let in_tmp = in_tmp.with_extension("left");
+            let script = format!(
+                "mkdir {0} && cd {0} && mkdir $(seq 300) && cd - || exit
+                setsid flock beacon sleep 300 >/dev/null 2>&1 &
+                until [ -e go ]; do sleep 0.01; done",
+                in_tmp.display()
+            );
+            let (mut command, temp) = exec(&world, sandbox, &script);
             let mut host = command.spawn().unwrap();
             wait_until("the job runs", job_runs);
 
@@ -74,6 +80,8 @@ fn jobs_end_with_a_host_that_has_lost_its_keeper() {
 
             wait_until("the job ends", || !job_runs());
             assert_eq!(temp.read_dir().unwrap().count(), 0, "{sandbox}");
+            let was_left = fs::remove_dir_all(in_tmp).is_ok();
+            assert_eq!(was_left, sandbox == "--no-sandbox", "{sandbox}");
         }
     });
 }

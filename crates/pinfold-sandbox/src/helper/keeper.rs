@@ -3,6 +3,7 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::Pid;
@@ -15,6 +16,9 @@ use crate::error::Step;
 use crate::protocol::{GREETING, Relieved, Reply, ToKeeper};
 use crate::wire::{self, Channel};
 use crate::{Error, Result, sys};
+
+const REMOVAL_ROUNDS: u32 = 100;
+const REMOVAL_PAUSE: Duration = Duration::from_millis(50);
 
 /// Serves the host, whose socket is stdin, until it closes or dies.
 ///
@@ -38,19 +42,30 @@ pub(crate) fn main() -> io::Result<()> {
     let kept = keeper.serve(&mut served);
     keeper.brood.kill_all();
     served.tidy();
-    let mut remove = |owned: &PathBuf| {
-        if !folder::remove(owned) {
-            served.dismantle();
-            folder::remove(owned);
-        }
-    };
-    keeper.folders.iter().for_each(&mut remove);
+    let mut left = std::mem::take(&mut keeper.folders);
+    remove(&mut left, &mut served);
     let _ = keeper.host.send(&());
-    if let Some(kept) = kept.filter(|_| !keeper.is_relieved()) {
-        remove(&kept);
+    left.extend(kept.filter(|_| !keeper.is_relieved()));
+    // Without a session, commands below other keepers may still be writing in this one's folder.
+    for _ in 0..REMOVAL_ROUNDS {
+        if remove(&mut left, &mut served) {
+            break;
+        }
+        std::thread::sleep(REMOVAL_PAUSE);
     }
     // Dropping the backend's state would only delay the exit that frees it all.
     sys::exit(0)
+}
+
+/// Says whether all `folders` are gone. The rest stay on the list.
+fn remove(folders: &mut Vec<PathBuf>, served: &mut Served) -> bool {
+    folders.retain(|owned| {
+        !folder::remove(owned) && {
+            served.dismantle();
+            !folder::remove(owned)
+        }
+    });
+    folders.is_empty()
 }
 
 #[cfg(target_os = "linux")]

@@ -70,6 +70,10 @@ impl Leftovers {
         })
     }
 
+    pub(super) fn remove_all(&self) {
+        *lock(&self.list) = List::default();
+    }
+
     pub(super) fn add(&self, leftover: Leftover) {
         lock(&self.list).add(leftover.clone());
         if let Some(keeper) = self.keeper.upgrade() {

@@ -130,6 +130,13 @@ impl Landlock {
     }
 }
 
+impl Drop for Landlock {
+    /// The brokers share the session, and the host may exit before they have let go of it.
+    fn drop(&mut self) {
+        self.session.leftovers.remove_all();
+    }
+}
+
 impl Driver for Landlock {
     fn start(&mut self, policy: &PathPolicy, sealed: bool, socket: OwnedFd) -> Result<()> {
         let ask = |settings| {
