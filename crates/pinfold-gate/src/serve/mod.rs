@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use tokio::io::{AsyncWriteExt, Interest};
 use tokio::net::TcpStream;
+use tokio::sync::futures::Notified;
 
 pub(crate) use self::proxy::{Proxy, USER_NAME};
 pub(crate) use self::relay::relay;
@@ -67,10 +68,12 @@ async fn open(
     destination: &Destination,
     entrance: Entrance,
 ) -> Result<Link, Failure> {
+    // Before the question is asked, since the command may end at any moment after that.
+    let command_ended = gate.0.command_ended.notified();
     let decision = tokio::select! {
         biased;
         decision = gate.admit(destination) => decision,
-        () = gone(gate, client, destination) => return Err(Failure::ClientLeft),
+        () = gone(gate, client, destination, command_ended) => return Err(Failure::ClientLeft),
     };
     let link = dial::dial(gate, decision, entrance).await;
     if let Err(Failure::Unreachable(error)) = &link {
@@ -80,9 +83,14 @@ async fn open(
 }
 
 /// Ends when a client that waits for the user's answer has left, so that the question goes too.
-async fn gone(gate: &Gate, client: &TcpStream, destination: &Destination) {
+async fn gone(
+    gate: &Gate,
+    client: &TcpStream,
+    destination: &Destination,
+    command_ended: Notified<'_>,
+) {
     let mut byte = [0];
-    let mut command_ended = pin!(gate.0.command_ended.notified());
+    let mut command_ended = pin!(command_ended);
     tokio::select! {
         biased;
         () = &mut command_ended => {}

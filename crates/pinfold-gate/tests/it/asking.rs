@@ -74,6 +74,24 @@ fn a_question_is_withdrawn_when_its_command_ends() {
 }
 
 #[test]
+fn a_question_is_withdrawn_when_its_command_ends_just_as_it_is_asked() {
+    let rig = Rig::new();
+    let session = rig.open(&[]);
+    let (gate, (ask, questions)) = (session.gate.clone(), mpsc::channel());
+    session.gate.set_approver(Some(Arc::new(move |_| {
+        gate.take_notices(true);
+        let (reply, answer) = oneshot::channel();
+        ask.send(reply).unwrap();
+        Box::pin(async { answer.await.unwrap_or(Answer::No) })
+    })));
+    let job = session.start("echo ping >/dev/tcp/new.test/8000");
+    let reply = questions.recv_timeout(Duration::from_secs(60)).unwrap();
+    assert!(job.finish().0);
+    wait_until("the question is withdrawn", || reply.is_closed());
+    session.gate.set_approver(None);
+}
+
+#[test]
 fn a_client_that_has_finished_sending_still_waits_for_the_answer() {
     let rig = Rig::new();
     rig.route(8000, servers::echo());
