@@ -116,14 +116,10 @@ impl Supervisor {
         };
         let _ = lock(&self.channel).send_with(&request, &[theirs.as_fd()]);
         drop(theirs);
-        let deadline = Instant::now() + KILL_PATIENCE;
-        while let Some(left) = deadline.checked_duration_since(Instant::now()) {
-            if wire::ready([done.as_fd()], Some(left)) == [true] {
-                return;
-            }
+        if !is_ready_by(Instant::now() + KILL_PATIENCE, done.as_fd()) {
+            // It cannot be relied on, so the keeper is to end the whole sandbox.
+            self.ended.store(true, Ordering::Relaxed);
         }
-        // It cannot be relied on, so the keeper is to end the whole sandbox.
-        self.ended.store(true, Ordering::Relaxed);
     }
 
     /// Ends the supervisor and all below it, and waits until they are gone.
@@ -131,12 +127,7 @@ impl Supervisor {
         let channel = lock(&self.channel);
         channel.stop_sending();
         let deadline = Instant::now() + KILL_PATIENCE;
-        while let Some(left) = deadline.checked_duration_since(Instant::now()) {
-            let [has_spoken] = wire::ready([channel.as_fd()], Some(left));
-            if has_spoken && channel.receive::<Exceeded>().is_err() {
-                return;
-            }
-        }
+        while is_ready_by(deadline, channel.as_fd()) && channel.receive::<Exceeded>().is_ok() {}
     }
 
     /// Turns what the supervisor has reported into notices, and says whether it still runs.
@@ -165,4 +156,14 @@ impl Supervisor {
         }
         !self.ended.load(Ordering::Relaxed)
     }
+}
+
+/// Waits until `fd` can be read, whatever signals arrive, and says whether that was in time.
+fn is_ready_by(deadline: Instant, fd: BorrowedFd<'_>) -> bool {
+    while let Some(left) = deadline.checked_duration_since(Instant::now()) {
+        if wire::ready([fd], Some(left)) == [true] {
+            return true;
+        }
+    }
+    false
 }

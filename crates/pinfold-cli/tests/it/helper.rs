@@ -4,11 +4,18 @@
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
+use std::process::Child;
 
 use pinfold_testkit::{CANARY, World, as_each_user, wait_until};
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal};
 
 use crate::rig::{User, signal_when_ready};
+
+/// The only child of a `pinfold exec`.
+pub(crate) fn keeper_of(host: &Child) -> Pid {
+    let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", host.id())).unwrap();
+    Pid::from_raw(children.trim().parse().unwrap()).unwrap()
+}
 
 /// Whether any of a process's writable memory holds the canary.
 fn remembers_the_canary(process: &str) -> bool {
@@ -34,10 +41,9 @@ fn the_keeper_holds_none_of_the_hosts_variables_or_arguments() {
         wait_until("it runs", || world.workspace.join("ready").exists());
 
         let host = child.id().to_string();
-        let children = fs::read_to_string(format!("/proc/{host}/task/{host}/children")).unwrap();
-        let keeper = children.trim();
+        let keeper = keeper_of(&child).to_string();
         let shown = |file| fs::read_to_string(format!("/proc/{keeper}/{file}")).unwrap();
-        let seen = [remembers_the_canary(&host), remembers_the_canary(keeper)];
+        let seen = [remembers_the_canary(&host), remembers_the_canary(&keeper)];
         let (name, arguments) = (shown("comm"), shown("cmdline"));
         signal_when_ready(&world, child, Signal::TERM).exited(143);
 

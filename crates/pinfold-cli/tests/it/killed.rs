@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use pinfold_testkit::{World, as_each_user, program, wait_until};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Signal, kill_process};
 
+use crate::helper::keeper_of;
 use crate::rig::User;
 
 const SANDBOXES: [&str; 3] = ["--backend=namespaces", "--backend=landlock", "--no-sandbox"];
@@ -72,9 +73,7 @@ fn a_host_that_has_lost_its_keeper_leaves_no_job_and_no_folder() {
             let mut host = command.spawn().unwrap();
             wait_until("the job runs", job_runs);
 
-            let children = format!("/proc/{0}/task/{0}/children", host.id());
-            let keeper = fs::read_to_string(children).unwrap().trim().parse();
-            kill_process(Pid::from_raw(keeper.unwrap()).unwrap(), Signal::KILL).unwrap();
+            kill_process(keeper_of(&host), Signal::KILL).unwrap();
             world.write("go", "");
             host.wait().unwrap();
 

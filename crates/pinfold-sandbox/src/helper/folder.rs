@@ -58,7 +58,7 @@ pub(crate) fn create(folder: PathBuf) -> io::Result<Temporary> {
 
 /// Creates `folder` again if it has gone.
 pub(crate) fn restore(folder: &Path) {
-    let _ = DirBuilder::new().mode(0o700).create(folder);
+    let _ = create(folder.to_owned()).map(Temporary::keep);
 }
 
 /// The bytes that the files below `folder` take on disk.
