@@ -22,8 +22,14 @@ pub(crate) fn print(text: impl Display) -> Outcome<()> {
 
 /// Prints JSON that a terminal can show safely and a parser reads unchanged.
 pub(crate) fn print_json(json: &impl serde::Serialize) -> Outcome<()> {
+    print(safe_json(
+        &serde_json::to_string_pretty(json).map_err(Failure::failed)?,
+    ))
+}
+
+/// `text`, which is JSON, with escapes for what a terminal would obey.
+pub(crate) fn safe_json(text: &str) -> String {
     let mut safe = String::new();
-    let text = serde_json::to_string_pretty(json).map_err(Failure::failed)?;
     for character in text.chars() {
         let mut bytes = [0; 4];
         let plain = &*character.encode_utf8(&mut bytes);
@@ -35,7 +41,7 @@ pub(crate) fn print_json(json: &impl serde::Serialize) -> Outcome<()> {
             safe.extend(units.map(|unit| format!("\\u{unit:04x}")));
         }
     }
-    print(safe)
+    safe
 }
 
 /// A reader that has left, as `head` does, wanted no more; that is no failure.

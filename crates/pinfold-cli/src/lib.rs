@@ -10,6 +10,7 @@ mod mcp;
 mod outcome;
 mod progress;
 mod runtime;
+mod session;
 
 use std::process::ExitCode;
 use std::sync::{Mutex, MutexGuard, PoisonError};

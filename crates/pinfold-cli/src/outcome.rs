@@ -1,7 +1,7 @@
 //! How a subcommand ends.
 
 use std::fmt::Display;
-use std::process::ExitCode;
+use std::process::{ExitCode, ExitStatus};
 
 use crate::console;
 
@@ -22,6 +22,14 @@ impl Status {
     pub(crate) const NOT_EXECUTABLE: Self = Self(126);
     pub(crate) const NOT_FOUND: Self = Self(127);
     pub(crate) const INTERRUPTED: Self = Self(130);
+    pub(crate) const BROKEN_PIPE: Self = Self(141);
+}
+
+/// As a shell reports it.
+impl From<ExitStatus> for Status {
+    fn from(status: ExitStatus) -> Self {
+        u8::try_from(pinfold::exit_code(status)).map_or(Self::FAILED, Self)
+    }
 }
 
 impl From<Status> for ExitCode {

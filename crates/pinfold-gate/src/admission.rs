@@ -1,7 +1,7 @@
 //! The one place where a connection is admitted, and where refusals are recorded.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use pinfold_policy::{Notice, Source, lock, notice};
 use tokio::sync::Notify;
@@ -29,7 +29,9 @@ type Apply = Box<dyn Fn() -> Result<(), Error> + Send + Sync>;
 pub(crate) struct Admission {
     user: Arc<User>,
     /// These ports are the sandbox's, so no rule may open them on the host.
-    pub(crate) published: Vec<u16>,
+    published: Mutex<Vec<u16>>,
+    /// The id by which the user can grant from another terminal.
+    pub(crate) session: OnceLock<String>,
     apply: Apply,
     policy: Mutex<HostPolicy>,
     pub(crate) asking: Mutex<Asking>,
@@ -47,7 +49,8 @@ impl Admission {
     pub(crate) fn new(user: Arc<User>, published: Vec<u16>, apply: Apply) -> Self {
         Self {
             user,
-            published,
+            published: published.into(),
+            session: OnceLock::new(),
             apply,
             policy: Mutex::default(),
             asking: Mutex::default(),
@@ -91,7 +94,7 @@ impl Admission {
         let undo =
             |policy: &mut HostPolicy| added.iter().for_each(|it| policy.remove(it, by_secret));
         let published =
-            |to: &&Destination| to.host == Host::Localhost && self.published.contains(&to.port);
+            |to: &&Destination| to.host == Host::Localhost && self.published().contains(&to.port);
         if let Some(clash) = policy.loopback_destinations().iter().find(published) {
             undo(&mut policy);
             return Err(Cause::PublishedAndAllowed(clash.port).into());
@@ -104,6 +107,37 @@ impl Admission {
         let mut secrets = lock(&self.secrets).clone();
         secrets.retain(|secret| secret.scope.is_bound_to(to));
         secrets
+    }
+
+    pub(crate) fn published(&self) -> Vec<u16> {
+        lock(&self.published).clone()
+    }
+
+    /// Adds `port` to the published ones, if no rule opens it on the host and `listen` succeeds.
+    pub(crate) fn publish(
+        &self,
+        port: u16,
+        listen: impl FnOnce() -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let policy = self.policy();
+        let is_that_port = |to: &Destination| to.host == Host::Localhost && to.port == port;
+        if policy.loopback_destinations().iter().any(is_that_port) {
+            return Err(Cause::PublishedAndAllowed(port).into());
+        }
+        if !self.published().contains(&port) {
+            listen()?;
+            lock(&self.published).push(port);
+        }
+        Ok(())
+    }
+
+    /// The body of a 403.
+    pub(crate) fn explain(&self, decision: &Decision) -> String {
+        let refusal = crate::notices::refusal(decision, Vec::new());
+        match refusal.grant().zip(self.session.get()) {
+            Some((grant, id)) => format!("{refusal}\n{}", notice::how_to_grant(grant, id)),
+            None => refusal.to_string(),
+        }
     }
 
     pub(crate) fn judge(&self, destination: &Destination) -> Decision {

@@ -36,7 +36,8 @@ struct Parts {
     environment: Environment,
     host_sockets: HostSockets,
     sandboxes: Sandboxes,
-    published: Mutex<Option<Published>>,
+    /// `None` until a sandbox has a network of its own. Others take the host's ports themselves.
+    published: Mutex<Option<Vec<Published>>>,
     host_proxy: Mutex<Weak<HostProxy>>,
     streams: Mutex<Option<(Scope, DropGuard)>>,
 }
@@ -84,6 +85,30 @@ impl Gate {
     /// Opens a destination, for running jobs too. After an error nothing has changed.
     pub fn allow(&self, rule: HostRule, source: Source) -> Result<(), Error> {
         self.admission().allow(rule, source)
+    }
+
+    /// Lets the host's loopback reach `port`, for running jobs too. After an error nothing has changed.
+    pub fn publish(&self, port: u16) -> Result<(), Error> {
+        if port == 0 {
+            return Err(Cause::PublishZero.into());
+        }
+        let mut listeners = lock(&self.0.published);
+        self.admission().publish(port, || {
+            if let Some(listeners) = &mut *listeners {
+                listeners.push(Published::start(port, &self.0.sandboxes)?);
+            }
+            Ok(())
+        })
+    }
+
+    /// The ports that are published.
+    pub fn published(&self) -> Vec<u16> {
+        self.admission().published()
+    }
+
+    /// Has each 403 say how the user lifts it, with `pinfold grant --session ID`.
+    pub fn name_session(&self, id: &str) {
+        let _ = self.admission().session.set(id.to_owned());
     }
 
     /// What the rules say about `destination`. It resolves nothing, asks nobody and leaves no trace.
@@ -196,10 +221,12 @@ impl Gateway for Gate {
     }
 
     fn attach(&self, network: Arc<dyn Loopback>) -> io::Result<Guard> {
-        let (sandboxes, ports) = (&self.0.sandboxes, &self.admission().published);
+        let sandboxes = &self.0.sandboxes;
         let mut published = lock(&self.0.published);
-        if published.is_none() && !ports.is_empty() {
-            *published = Some(Published::start(ports, sandboxes)?);
+        if published.is_none() {
+            let start = |port| Published::start(port, sandboxes).map_err(io::Error::other);
+            let started: io::Result<_> = self.published().into_iter().map(start).collect();
+            *published = Some(started?);
         }
         drop(published);
         // A sandbox keeps its gate going, and with it the published ports.
@@ -249,7 +276,7 @@ impl fmt::Debug for Gate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Gate")
             .field("policy", &self.admission().policy())
-            .field("publish", &self.admission().published)
+            .field("publish", &self.published())
             .finish_non_exhaustive()
     }
 }

@@ -13,37 +13,33 @@ use crate::loopback::{LOCALHOST, bind_each};
 use crate::scope::Scope;
 use crate::serve::relay;
 
-/// Listeners on the host. They outlast any one sandbox, and end with the gate.
+/// One port's listeners on the host. They outlast any one sandbox, and end with the gate.
 pub(crate) struct Published {
     listeners: Vec<Socket>,
     _running: DropGuard,
 }
 
 impl Published {
-    pub(crate) fn start(ports: &[u16], sandboxes: &Sandboxes) -> io::Result<Self> {
+    pub(crate) fn start(port: u16, sandboxes: &Sandboxes) -> Result<Self, Cause> {
+        Self::listen(port, sandboxes).map_err(|error| Cause::Publish(port, error))
+    }
+
+    fn listen(port: u16, sandboxes: &Sandboxes) -> io::Result<Self> {
         let (scope, running) = Scope::new()?;
         let mut published = Self {
             listeners: Vec::new(),
             _running: running,
         };
-        for &port in ports {
-            let listened = published.listen(&scope, port, sandboxes);
-            listened.map_err(|error| io::Error::other(Cause::Publish(port, error)))?;
-        }
-        Ok(published)
-    }
-
-    fn listen(&mut self, scope: &Scope, port: u16, sandboxes: &Sandboxes) -> io::Result<()> {
         let make = |address| {
             let domain = Domain::for_address(SocketAddr::new(address, port));
             Socket::new(domain, Type::STREAM, None)
         };
         for socket in bind_each(&LOCALHOST, port, make)? {
-            self.listeners.push(socket.try_clone()?);
+            published.listeners.push(socket.try_clone()?);
             let sandboxes = sandboxes.clone();
             scope.listen(socket, move |client| visit(client, port, sandboxes.clone()))?;
         }
-        Ok(())
+        Ok(published)
     }
 }
 

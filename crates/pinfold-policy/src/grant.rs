@@ -3,10 +3,10 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 /// Access that can be added to a running toolbox.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", content = "target", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Grant {
@@ -21,6 +21,8 @@ pub enum Grant {
     /// Credentials for the git remote with this address, which a command added or changed. It lasts
     /// beyond the session.
     Remote(String),
+    /// A port of the sandbox that the host's loopback reaches, as with `Options::publish`.
+    Publish(u16),
 }
 
 impl fmt::Display for Grant {
@@ -31,6 +33,7 @@ impl fmt::Display for Grant {
             Self::Host(rule) => write!(f, "connections to {rule}"),
             Self::Secret(rule) => write!(f, "the use of the secret {rule}"),
             Self::Remote(address) => write!(f, "your git credentials for the remote {address}"),
+            Self::Publish(port) => write!(f, "connections from the host to port {port}"),
         }
     }
 }

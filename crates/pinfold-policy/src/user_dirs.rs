@@ -52,6 +52,11 @@ impl UserDirs {
         self.state.join("homes")
     }
 
+    /// The folder of sessions' channels and logs.
+    pub fn sessions(&self) -> PathBuf {
+        self.state.join("sessions")
+    }
+
     /// The folder of held changes.
     pub fn held(&self) -> PathBuf {
         self.state.join("held")

@@ -102,13 +102,16 @@ impl Executor {
     ///
     /// Signals belong to the whole process, so run one at a time. A program that handles any of
     /// them itself must install its handlers before the first call.
-    pub fn run_attached(&self, command: Command) -> Result<ExitStatus> {
+    ///
+    /// `lasts` is called once the command has run for more than a moment.
+    pub fn run_attached(&self, command: Command, lasts: impl FnOnce()) -> Result<ExitStatus> {
         lock(&self.0.state).terminal = attached::terminal();
         let launch = |command, attachment| self.launch(command, Some(attachment));
         attached::run(command, launch, || {
             self.0.watch();
             // The watch reports only what changes from now on.
             self.0.sync(&mut lock(&self.0.state));
+            lasts();
         })
     }
 

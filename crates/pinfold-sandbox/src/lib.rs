@@ -62,6 +62,7 @@ pub use mount_helper::fork_helper;
 pub use prefork::Prefork;
 pub use promise::Promise;
 pub use rustix::process::Signal;
+pub use wire::Channel;
 
 sys::entry::constructor!(CONSTRUCTOR, helper_main);
 

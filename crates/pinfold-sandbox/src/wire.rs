@@ -34,7 +34,7 @@ const FLAGS: (SendFlags, RecvFlags) = (SendFlags::empty(), RecvFlags::empty());
 
 /// One end of a conversation. Callers see to it that one thread at a time sends, and one receives.
 #[derive(Debug)]
-pub(crate) struct Channel {
+pub struct Channel {
     socket: UnixStream,
     max_incoming: usize,
 }
@@ -59,9 +59,14 @@ impl Channel {
 
     /// The end that answers.
     pub(crate) fn answering(socket: OwnedFd) -> Self {
+        Self::new(socket.into(), MAX_REQUEST_BYTES)
+    }
+
+    /// An end that refuses a message of more than `max_incoming` bytes.
+    pub fn new(socket: UnixStream, max_incoming: usize) -> Self {
         Self {
-            socket: socket.into(),
-            max_incoming: MAX_REQUEST_BYTES,
+            socket,
+            max_incoming,
         }
     }
 
@@ -69,11 +74,8 @@ impl Channel {
         self.send_with(message, &[])
     }
 
-    pub(crate) fn send_with(
-        &self,
-        message: &impl Serialize,
-        fds: &[BorrowedFd<'_>],
-    ) -> io::Result<()> {
+    /// Sends a message, and copies of `fds` with it.
+    pub fn send_with(&self, message: &impl Serialize, fds: &[BorrowedFd<'_>]) -> io::Result<()> {
         let mut frame = postcard::to_extend(message, vec![0; 4]).map_err(io::Error::other)?;
         let length = u32::try_from(frame.len() - 4).map_err(io::Error::other)?;
         frame[..4].copy_from_slice(&length.to_le_bytes());
@@ -96,7 +98,8 @@ impl Channel {
         self.receive_with().map(|(message, _)| message)
     }
 
-    pub(crate) fn receive_with<T: DeserializeOwned>(&self) -> io::Result<(T, Vec<OwnedFd>)> {
+    /// Waits for a message and its descriptors.
+    pub fn receive_with<T: DeserializeOwned>(&self) -> io::Result<(T, Vec<OwnedFd>)> {
         let mut fds = Vec::new();
         let mut length = [0; 4];
         self.fill(&mut length, &mut fds)?;
@@ -160,7 +163,7 @@ impl Channel {
     }
 
     /// Ends the conversation for both ends, whoever else holds their descriptors.
-    pub(crate) fn hang_up(&self) {
+    pub fn hang_up(&self) {
         let _ = self.socket.shutdown(std::net::Shutdown::Both);
     }
 }

@@ -137,6 +137,9 @@ pub(crate) fn take_leave(ui: &Ui) {
 
 impl Chat {
     pub(crate) fn new(ui: &Ui, settings: Settings, client: Client, session: Session) -> Self {
+        if let Err(error) = session.open_control("agent") {
+            ui.warn(error.to_string());
+        }
         let (allowed, offered, put_off) = Default::default();
         Self {
             ui: ui.clone(),

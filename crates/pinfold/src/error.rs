@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use serde::{Deserialize, Serialize};
+
 use crate::Notice;
 
 /// Why something could not be set up, changed or run. The message names the cause and the fix.
@@ -14,7 +16,8 @@ pub struct Error {
 }
 
 /// What an [`Error`] is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// An option, a setting, a grant or a custom tool is wrong.
@@ -35,6 +38,8 @@ pub enum ErrorKind {
     Review,
     /// The operating system refused a pipe, a terminal or a thread.
     Io,
+    /// A session cannot be listed or reached, or its log cannot be read.
+    Control,
 }
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;

@@ -26,6 +26,7 @@
 #[cfg(feature = "agent")]
 pub mod agent;
 mod approval;
+pub mod control;
 mod error;
 mod event;
 mod home;

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use pinfold::control::{Session, Sessions};
 use pinfold::{PrivateHome, Sandbox, visible};
 
 use super::Run;
@@ -9,7 +10,7 @@ use crate::console;
 use crate::flags::{Flags, to_run_nothing};
 use crate::outcome::{Failure, Outcome, Status};
 
-/// Show and free this workspace's private home, and what undo keeps for it
+/// Show and free this workspace's private home, its logs, and what undo keeps
 #[derive(clap::Args)]
 pub(super) struct Clean {
     /// Free only the private home
@@ -18,7 +19,10 @@ pub(super) struct Clean {
     /// Free only what undo keeps
     #[arg(long, group = "part")]
     steps: bool,
-    /// Free the private homes of workspaces that have been deleted or moved
+    /// Free only the logs of the sessions that have ended
+    #[arg(long, group = "part")]
+    logs: bool,
+    /// Free the private homes and logs of workspaces that have been deleted or moved
     #[arg(long, group = "part")]
     orphans: bool,
     /// Do not ask
@@ -32,7 +36,8 @@ impl Run for Clean {
     fn run(self) -> Outcome {
         let sandbox = Sandbox::new(to_run_nothing(&self.flags.load()?))?;
         let (mut bytes, mut losses) = (0, Vec::new());
-        let timeline = (!self.home && !self.orphans).then(|| sandbox.timeline());
+        let is_all = !(self.home || self.steps || self.logs || self.orphans);
+        let timeline = (is_all || self.steps).then(|| sandbox.timeline());
         let timeline = timeline.transpose()?;
         if let Some(timeline) = timeline {
             let (folder, size) = timeline.usage()?;
@@ -50,7 +55,7 @@ impl Run for Clean {
         let orphans = sandbox.orphaned_homes();
         let homes = match self.orphans {
             true => orphans.clone(),
-            false => Vec::from_iter(sandbox.private_home().filter(|_| !self.steps)),
+            false => Vec::from_iter(sandbox.private_home().filter(|_| is_all || self.home)),
         };
         for home in &homes {
             let size = home.size();
@@ -71,6 +76,29 @@ impl Run for Clean {
             ))?;
         }
 
+        let mut logs = Vec::new();
+        if let Ok(sessions) = Sessions::from_process()
+            && (is_all || self.logs || self.orphans)
+        {
+            logs = sessions.list()?;
+            logs.retain(|it| match self.orphans {
+                true => matches!(it.workspace().try_exists(), Ok(false)),
+                false => it.workspace() == sandbox.workspace(),
+            });
+            logs.retain(|it| !it.is_running());
+            let size = logs.iter().map(Session::size).sum();
+            if !logs.is_empty() {
+                console::print(format_args!(
+                    "The logs take {} (sessions: {}), in {}.",
+                    mebibytes(size),
+                    logs.len(),
+                    shown(sessions.folder())
+                ))?;
+                bytes += size;
+                losses.push(" The logs are lost.");
+            }
+        }
+
         let question = format!("Free it?{}", losses.concat());
         if !losses.is_empty() && !self.yes && !console::confirm(&question) {
             return Err(Failure::failed(
@@ -78,6 +106,7 @@ impl Run for Clean {
             ));
         }
         homes.iter().try_for_each(PrivateHome::free)?;
+        logs.iter().try_for_each(Session::remove)?;
         timeline.map(|it| it.clear()).transpose()?;
         console::print(format_args!("Freed {}.", mebibytes(bytes)))?;
         Ok(Status::SUCCESS)

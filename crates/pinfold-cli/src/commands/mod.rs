@@ -1,6 +1,7 @@
 //! The subcommands, one to a file, and the choice among them.
 
 mod acp;
+mod attach;
 mod bridge;
 mod call;
 mod check;
@@ -10,8 +11,11 @@ mod config;
 mod diff;
 mod doctor;
 mod exec;
+mod grant;
+mod log;
 mod man;
 mod mcp;
+mod ps;
 mod review;
 mod run;
 mod sessions;
@@ -28,28 +32,64 @@ use clap::{ArgMatches, Command};
 use crate::console;
 use crate::outcome::{Failure, Outcome, Status};
 
-/// In the order of the help text. The one with no name is `pinfold` by itself.
-const SUBCOMMANDS: &[Subcommand] = &[
-    Subcommand::of::<terminal::Terminal>(""),
-    Subcommand::of::<run::Headless>("run"),
-    Subcommand::of::<exec::Exec>("exec"),
-    Subcommand::of::<mcp::Mcp>("mcp"),
-    Subcommand::of::<acp::Acp>("acp"),
-    Subcommand::of::<tools::Tools>("tools"),
-    Subcommand::of::<call::Call>("call"),
-    Subcommand::of::<check::Check>("check"),
-    Subcommand::of::<why::Why>("why"),
-    Subcommand::of::<doctor::Doctor>("doctor"),
-    Subcommand::of::<config::Config>("config"),
-    Subcommand::of::<trust::Trust>("trust"),
-    Subcommand::of::<sessions::Sessions>("sessions"),
-    Subcommand::of::<review::Review>("review"),
-    Subcommand::of::<undo::Undo>("undo"),
-    Subcommand::of::<diff::Diff>("diff"),
-    Subcommand::of::<clean::Clean>("clean"),
-    Subcommand::of::<completions::Completions>("completions"),
-    Subcommand::of::<man::Man>("man"),
-    Subcommand::of::<bridge::Bridge>("bridge"),
+/// `pinfold` by itself.
+const UNNAMED: Subcommand = Subcommand::of::<terminal::Terminal>("");
+
+/// By job, in the order of the help text.
+const SUBCOMMANDS: &[(&str, &[Subcommand])] = &[
+    (
+        "Run in the sandbox",
+        &[
+            Subcommand::of::<exec::Exec>("exec"),
+            Subcommand::of::<run::Headless>("run"),
+        ],
+    ),
+    (
+        "Offer the tools and the agent",
+        &[
+            Subcommand::of::<mcp::Mcp>("mcp"),
+            Subcommand::of::<acp::Acp>("acp"),
+            Subcommand::of::<tools::Tools>("tools"),
+            Subcommand::of::<call::Call>("call"),
+            Subcommand::of::<bridge::Bridge>("bridge"),
+        ],
+    ),
+    (
+        "Control a running sandbox",
+        &[
+            Subcommand::of::<ps::Ps>("ps"),
+            Subcommand::of::<grant::Grant>("grant"),
+            Subcommand::of::<log::Log>("log"),
+            Subcommand::of::<attach::Attach>("attach"),
+        ],
+    ),
+    (
+        "Look back, and take back",
+        &[
+            Subcommand::of::<review::Review>("review"),
+            Subcommand::of::<diff::Diff>("diff"),
+            Subcommand::of::<undo::Undo>("undo"),
+            Subcommand::of::<sessions::Sessions>("sessions"),
+            Subcommand::of::<clean::Clean>("clean"),
+        ],
+    ),
+    (
+        "Understand the policy",
+        &[
+            Subcommand::of::<why::Why>("why"),
+            Subcommand::of::<check::Check>("check"),
+            Subcommand::of::<config::Config>("config"),
+            Subcommand::of::<trust::Trust>("trust"),
+        ],
+    ),
+    (
+        "Set up",
+        &[
+            Subcommand::of::<doctor::Doctor>("doctor"),
+            Subcommand::of::<completions::Completions>("completions"),
+            Subcommand::of::<man::Man>("man"),
+        ],
+    ),
 ];
 
 /// A subcommand's arguments, whose doc comment is its help.
@@ -72,8 +112,8 @@ impl Subcommand {
         }
     }
 
-    fn find(name: &str) -> Option<&'static Self> {
-        SUBCOMMANDS.iter().find(|it| it.name == name)
+    fn all() -> impl Iterator<Item = &'static Self> {
+        SUBCOMMANDS.iter().flat_map(|(_, group)| *group)
     }
 
     fn command(&self) -> Command {
@@ -84,20 +124,21 @@ impl Subcommand {
 /// Parses the command line and runs what it names.
 pub(crate) fn run(arguments: Vec<OsString>) -> Outcome {
     let first = arguments.get(1).and_then(|first| first.to_str());
-    let named = first.filter(|it| !it.is_empty()).and_then(Subcommand::find);
+    let named = Subcommand::all().find(|it| Some(it.name) == first);
     // Defining every subcommand's flags would be a fair part of a cold `exec`.
-    let command = named.map_or_else(whole_command, |it| bare_command().subcommand(it.command()));
+    let command = named.map_or_else(grouped_command, |it| {
+        bare_command().subcommand(it.command())
+    });
     let matches = match command.try_get_matches_from(arguments) {
         Ok(matches) => matches,
         Err(error) => return Ok(report(&error)),
     };
-    match (named, matches.subcommand(), Subcommand::find("")) {
-        (Some(named), Some((_, matches)), _) => (named.run)(matches),
-        (None, Some((name, _)), _) => Err(Failure::usage(format_args!(
+    match (named, matches.subcommand()) {
+        (Some(named), Some((_, matches))) => (named.run)(matches),
+        (None, Some((name, _))) => Err(Failure::usage(format_args!(
             "flags follow the subcommand: pinfold {name} [FLAGS]"
         ))),
-        (_, None, Some(unnamed)) => (unnamed.run)(&matches),
-        (_, None, None) => Err(Failure::usage("name a subcommand; see `pinfold --help`")),
+        (_, None) => (UNNAMED.run)(&matches),
     }
 }
 
@@ -109,14 +150,43 @@ fn bare_command() -> Command {
 
 /// The whole interface, for help, completions and the manual.
 fn whole_command() -> Command {
-    let add = |root: Command, subcommand: &Subcommand| match subcommand.name {
-        "" => (subcommand.define)(root),
-        _ => root.subcommand(subcommand.command()),
-    };
-    (SUBCOMMANDS.iter().fold(bare_command(), add))
+    (UNNAMED.define)(bare_command())
+        .subcommands(Subcommand::all().map(Subcommand::command))
         .version(env!("CARGO_PKG_VERSION"))
         .about("Coding tools and a coding agent, in a sandbox that the kernel enforces")
         .long_about(None)
+}
+
+/// The same, with help that lists the subcommands by job. Clap has one heading for them all.
+fn grouped_command() -> Command {
+    let command = whole_command();
+    let (header, literal) = (
+        command.get_styles().get_header(),
+        command.get_styles().get_literal(),
+    );
+    let mut groups = String::new();
+    for (job, group) in SUBCOMMANDS {
+        groups += &format!("{header}{job}:{header:#}\n");
+        let group = group
+            .iter()
+            .filter_map(|it| command.find_subcommand(it.name));
+        for subcommand in group.filter(|it| !it.is_hide_set()) {
+            let about = subcommand
+                .get_about()
+                .map(ToString::to_string)
+                .unwrap_or_default();
+            groups += &format!(
+                "  {literal}{:12}{literal:#} {about}\n",
+                subcommand.get_name()
+            );
+        }
+        groups += "\n";
+    }
+    (command.mut_subcommands(|it| it.hide(true)))
+        .override_usage("pinfold [OPTIONS] [--] [PROMPT]\n       pinfold <COMMAND> [OPTIONS]")
+        .help_template(format!(
+            "{{about}}\n\n{{usage-heading}} {{usage}}\n\n{groups}{{all-args}}"
+        ))
 }
 
 /// Clap delivers help and the version as errors too.

@@ -56,7 +56,9 @@ impl Workspace {
 fn open(settings: &Settings) -> Result<Toolbox, pinfold::Error> {
     settings.notices().iter().for_each(console::notice);
     let options = settings.options().on_event(console::pass_on_notice);
-    Toolbox::new(options.origin("mcp"))
+    let toolbox = Toolbox::new(options.origin("mcp"))?;
+    crate::session::open(toolbox.sandbox(), "mcp");
+    Ok(toolbox)
 }
 
 fn is_accidental(settings: &Settings) -> bool {

@@ -27,7 +27,15 @@ fn statuses_are_a_shells() {
                 .exited(127)
                 .said("no-such-program");
         }
-        world.run(&["exec"]).exited(2);
+        world
+            .feed(&["exec"], "echo $0; exit 5")
+            .exited(5)
+            .printed("bash");
+        for (shell, runs) in [("/bin/sh", "/bin/sh"), ("/absent", "bash")] {
+            let mut command = world.pinfold(&["exec"]);
+            let script = std::fs::File::open(world.write("script", "echo $0")).unwrap();
+            finish(command.env("SHELL", shell).stdin(script).spawn().unwrap()).printed(runs);
+        }
     });
 }
 

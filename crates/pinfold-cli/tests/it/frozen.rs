@@ -8,7 +8,7 @@ use pinfold::settings::Key;
 use pinfold_testkit::World;
 use serde_json::Value;
 
-use crate::rig::User;
+use crate::rig::{User, subcommands};
 
 type Names = BTreeSet<String>;
 
@@ -54,11 +54,9 @@ fn add_commands(world: &World, names: &mut Names) {
             .map(Into::into)
             .collect()
     };
-    for command in section(&["-h"], "Commands:") {
-        if command != "help" {
-            let flags = section(&[&command, "-h"], "Options:");
-            names.extend(flags.iter().map(|flag| format!("command {command} {flag}")));
-        }
+    for command in subcommands(world) {
+        let flags = section(&[&command, "-h"], "Options:");
+        names.extend(flags.iter().map(|flag| format!("command {command} {flag}")));
     }
 }
 

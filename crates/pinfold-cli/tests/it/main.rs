@@ -5,6 +5,8 @@
 mod acp;
 mod call;
 #[cfg(target_os = "linux")]
+mod control;
+#[cfg(target_os = "linux")]
 mod credentials;
 mod developer;
 mod doctor;

@@ -101,3 +101,14 @@ pub(crate) fn signal_when_ready(world: &World, child: Child, signal: Signal) -> 
     std::fs::remove_file(ready).expect("the file is there");
     ran
 }
+
+/// The subcommands, as the help lists them under their jobs.
+pub(crate) fn subcommands(world: &World) -> Vec<String> {
+    let help = world.run(&["-h"]).exited(0).stdout;
+    let groups = help.lines().take_while(|line| *line != "Arguments:");
+    let names = groups.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    names
+        .filter(|name| !name.is_empty())
+        .map(Into::into)
+        .collect()
+}

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use pinfold_testkit::{World, as_each_user, program};
 
-use crate::rig::{Ran, User, finish};
+use crate::rig::{Ran, User, finish, subcommands};
 
 const READERS: [&[&str]; 5] = [
     &["exec", "--", "true"],
@@ -60,6 +60,7 @@ fn nothing_is_created_but_an_empty_folder_for_undo_and_a_commands_home() {
             if arguments[0] == "exec" || arguments == bash {
                 fs::remove_dir_all(stores.with_file_name("homes")).unwrap();
             }
+            drop(fs::remove_dir(stores.with_file_name("sessions")));
             let made = stores.ancestors().take_while(|it| *it != world.home);
             made.for_each(|folder| drop(fs::remove_dir(folder)));
             for folder in [&world.workspace, &world.home] {
@@ -158,12 +159,16 @@ fn every_subcommand_has_help_a_manual_page_and_a_place_in_the_docs() {
     world.run(&["--version"]).printed(env!("CARGO_PKG_VERSION"));
     world.run(&["man", "--out", "man"]).exited(0);
     let docs = fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/cli.md"));
-    let (docs, help) = (docs.unwrap(), world.run(&["--help"]).stdout);
-    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
-    let names = listed.map_while(|line| line.strip_prefix("  ")?.split(' ').next());
-    let names: Vec<_> = names.filter(|name| !["", "help"].contains(name)).collect();
-    assert!(names.contains(&"exec"));
-    for name in names {
+    let (docs, names) = (docs.unwrap(), subcommands(&world));
+    world
+        .run(&["--help"])
+        .printed("\nControl a running sandbox:\n  ps ");
+    world.run(&["help", "exec"]).printed("Usage: pinfold exec");
+    assert_eq!(
+        names.len() + 1,
+        fs::read_dir(world.workspace.join("man")).unwrap().count()
+    );
+    for name in &names {
         let usage = format!("Usage: pinfold {name}");
         world.run(&[name, "--help"]).exited(0).printed(&usage);
         assert!(

@@ -120,7 +120,7 @@ impl TransparentProxy {
                 // If this is lost, the client sends its packet again.
                 let _ = raw.send_to(&reply, &SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0).into());
             }
-            Some(Packet::Reset(at)) if !admission.published.contains(&at.port()) => {
+            Some(Packet::Reset(at)) if !admission.published().contains(&at.port()) => {
                 admission.report(Incident::NobodyListens(SocketAddr::V4(at).into()));
             }
             Some(Packet::Reset(_)) | None => {}

@@ -11,8 +11,8 @@ use super::message::{Forward, Request, read_head};
 use super::relay::is_reset;
 use super::socks::{self, Reply};
 use super::{Connector, Failure, Inbound, LINGER, Link, Opened, http};
+use crate::admission::Admission;
 use crate::loopback::Namespace;
-use crate::notices;
 use crate::rules::{Destination, Host};
 
 pub(crate) struct Proxy {
@@ -74,7 +74,7 @@ impl Proxy {
         let opened = match self.open(client, &to, &protocol).await {
             Ok(opened) => opened,
             Err(failure) => {
-                return explain(client, &to, &protocol, failure)
+                return explain(&self.connector.admission, client, &to, &protocol, failure)
                     .await
                     .map(|()| None);
             }
@@ -152,6 +152,7 @@ impl Proxy {
 }
 
 async fn explain(
+    admission: &Admission,
     client: &mut TcpStream,
     to: &Destination,
     protocol: &Protocol,
@@ -162,8 +163,7 @@ async fn explain(
         (Failure::Refused(_), Protocol::Socks) => Reply::NotAllowed.send(client).await,
         (Failure::Unreachable(_), Protocol::Socks) => Reply::Unreachable.send(client).await,
         (Failure::Refused(decision), _) => {
-            let notice = notices::refusal(&decision, Vec::new());
-            http::reply(client, "403 Forbidden", &notice.to_string()).await
+            http::reply(client, "403 Forbidden", &admission.explain(&decision)).await
         }
         (Failure::Unreachable(error), _) => {
             let text = format!("cannot reach {to}: {error}");

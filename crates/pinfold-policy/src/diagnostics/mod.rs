@@ -65,6 +65,17 @@ pub fn refusals_despite_success(
     Case::new(policy, command, cwd).examine(mentions::in_output(&lines.join("\n")))
 }
 
+/// The grant that would let a file tool read or write `path`, if it is one to suggest.
+pub fn grant_for_tool(policy: &PathPolicy, path: &Path, writes: bool) -> Option<Grant> {
+    let path = policy.resolve(path);
+    if writes {
+        let notice = Case::new(policy, "", policy.workspace()).judge(&path, Intent::Write)?;
+        return notice.grant().cloned();
+    }
+    let is_withheld = policy.judge_resolved(&path).access == Access::Outside && path.exists();
+    is_withheld.then_some(Grant::ReadRoot(path))
+}
+
 struct Case<'a> {
     policy: &'a PathPolicy,
     cwd: PathBuf,

@@ -13,6 +13,7 @@ use serde::Serialize;
 
 use crate::{Grant, PathPolicy, Secrets};
 pub use cause::{Cause, Remedy};
+pub use wording::how_to_grant;
 pub(crate) use wording::quoted;
 
 /// Something that the sandbox refused, lost or found. It displays as advice for a person or a

@@ -325,6 +325,15 @@ impl Remedy {
     }
 }
 
+/// For a model: how its user gives `grant` to a session that takes grants.
+pub fn how_to_grant(grant: &Grant, session: &str) -> String {
+    format!(
+        "You are in a sandbox, and cannot lift this yourself. Ask the user to run this in another \
+         terminal, and then try again: pinfold grant --session {session} {}",
+        flag(grant)
+    )
+}
+
 fn list(names: &[String], more: usize) -> String {
     let more = (more > 0).then(|| format!("{more} more"));
     Vec::from_iter(names.iter().cloned().chain(more)).join(", ")
@@ -334,6 +343,7 @@ fn flag(grant: &Grant) -> String {
     match grant {
         Grant::ReadRoot(path) => format!("--read-root {}", shell_word(path)),
         Grant::WritableRoot(path) => format!("--writable-root {}", shell_word(path)),
+        Grant::Publish(port) => format!("--publish {port}"),
         Grant::Host(rule) if rule.contains(' ') => format!("--allow-host {}", quoted(rule)),
         Grant::Host(rule) => format!("--allow-host {rule}"),
         Grant::Remote(address) => format!("--accept-remote {}", shell_word(address.as_ref())),

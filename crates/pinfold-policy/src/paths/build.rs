@@ -189,6 +189,7 @@ impl Builder<'_> {
                 dirs.checkpoints(),
                 dirs.held(),
                 dirs.homes(),
+                dirs.sessions(),
             ]);
             let held = self.disk.resolve(&dirs.held()).path;
             if identity(workspace).ok() != self.memory.workspace {

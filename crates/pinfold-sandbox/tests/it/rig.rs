@@ -164,7 +164,7 @@ fn be_the_host(backend: Backend, script: OsString) -> ! {
     options.private_home = Some("main".into());
     let paths = Paths::open(options);
     let executor = Executor::with_prefork(paths.expect("a valid policy"), config, prefork);
-    let status = executor.run_attached(Command::new("bash", ["-c".into(), script]));
+    let status = executor.run_attached(Command::new("bash", ["-c".into(), script]), || ());
     executor.close();
     if std::env::var_os(TERMINATE_AFTERWARDS).is_some() {
         signal_hook::low_level::raise(libc::SIGTERM).expect("a signal");

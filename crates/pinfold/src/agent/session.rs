@@ -186,8 +186,19 @@ impl Session {
     /// Widens the policy at once, for running jobs too, and tells the model.
     pub fn grant(&self, grant: &Grant) -> Result<(), Error> {
         self.toolbox().grant(grant)?;
-        self.note(format!("The user has granted {grant}."));
+        self.note(granted(grant));
         Ok(())
+    }
+
+    /// As [`Sandbox::open_control`](crate::Sandbox::open_control). The model is told of each grant.
+    pub fn open_control(&self, program: &str) -> Result<String, crate::Error> {
+        let shared = Arc::downgrade(&self.0.0);
+        let tell = move |grant: &Grant| {
+            if let Some(shared) = shared.upgrade() {
+                shared.state().notes.push(granted(grant));
+            }
+        };
+        (self.toolbox().sandbox()).open_control_with(program, Arc::new(tell))
     }
 
     /// [Accepts](crate::review::Review::accept) a held change, and tells the model. It blocks.
@@ -276,4 +287,8 @@ impl std::fmt::Debug for Session {
             .field("id", &self.id())
             .finish_non_exhaustive()
     }
+}
+
+fn granted(grant: &Grant) -> String {
+    format!("The user has granted {grant}.")
 }

@@ -162,9 +162,7 @@ impl Child {
 
     /// Changes the size of its [terminal](Command::pty).
     pub fn resize(&self, columns: u16, rows: u16) -> Result<(), Error> {
-        let terminal = self.terminal.as_ref();
-        let terminal = terminal.ok_or_else(|| Error::invalid("the command has no terminal"))?;
-        Ok(resize(terminal, (columns, rows))?)
+        resize(self.terminal.as_ref(), (columns, rows))
     }
 
     /// Becomes readable when the program ends.
@@ -238,11 +236,16 @@ fn open_pty(size: (u16, u16)) -> io::Result<(File, OwnedFd)> {
     pty::grantpt(&master)?;
     pty::unlockpt(&master)?;
     let slave = rustix::fs::open(pty::ptsname(&master, Vec::new())?, flags, Mode::empty())?;
-    resize(&master, size)?;
+    set_size(&master, size)?;
     Ok((master, slave))
 }
 
-fn resize(terminal: &File, (ws_col, ws_row): (u16, u16)) -> io::Result<()> {
+pub(crate) fn resize(terminal: Option<&File>, size: (u16, u16)) -> Result<(), Error> {
+    let terminal = terminal.ok_or_else(|| Error::invalid("the command has no terminal"))?;
+    Ok(set_size(terminal, size)?)
+}
+
+fn set_size(terminal: &File, (ws_col, ws_row): (u16, u16)) -> io::Result<()> {
     let size = Winsize {
         ws_row,
         ws_col,

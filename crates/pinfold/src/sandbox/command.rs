@@ -11,10 +11,10 @@ use std::time::Duration;
 #[derive(Debug)]
 #[must_use]
 pub struct Command {
-    pub(super) launch: pinfold_sandbox::Command,
+    pub(crate) launch: pinfold_sandbox::Command,
     pub(super) stdio: [Stdio; 3],
     pub(super) input: Option<Vec<u8>>,
-    pub(super) pty: Option<(u16, u16)>,
+    pub(crate) pty: Option<(u16, u16)>,
     pub(super) timeout: Option<Duration>,
 }
 
@@ -115,7 +115,7 @@ impl Command {
     }
 
     /// The words on one line, in which diagnostics look for paths, and the folder.
-    pub(super) fn describe(&self) -> (String, PathBuf) {
+    pub(crate) fn describe(&self) -> (String, PathBuf) {
         let words = std::iter::once(&self.launch.program).chain(&self.launch.args);
         let words = Vec::from_iter(words.map(|word| word.to_string_lossy()));
         (words.join(" "), self.launch.cwd.clone().unwrap_or_default())

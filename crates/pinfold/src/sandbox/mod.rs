@@ -2,6 +2,7 @@
 
 mod child;
 mod command;
+mod controls;
 mod lender;
 mod pipes;
 mod setup;
@@ -18,8 +19,11 @@ use pinfold_policy::git::Surroundings;
 use pinfold_policy::{Paths, Secrets, Source, lock};
 use pinfold_sandbox::{Backend, Executor, Prefork};
 
+pub(crate) use self::child::resize;
 pub use self::child::{Child, Killer, Output};
 pub use self::command::{Command, Stdio};
+use self::controls::Controls;
+pub(crate) use self::controls::WeakSandbox;
 use self::lender::Lender;
 pub use self::pipes::{ChildOutput, Stream};
 pub(crate) use self::pipes::{Pipes, Sink, readable};
@@ -66,6 +70,7 @@ struct Parts {
     secrets: Secrets,
     withheld: Withheld,
     observer: Observer,
+    controls: Controls,
     is_confined: bool,
 }
 
@@ -102,6 +107,7 @@ impl Sandbox {
         let (text, folder) = command.describe();
         let call = self.begin_call(&text, false);
         let started = Child::start(self, command);
+        self.serve_control();
         let mut child = started.map_err(|error| self.explain(error, &text, &folder))?;
         child.call = call;
         Ok(child)
@@ -119,7 +125,9 @@ impl Sandbox {
             stderr,
             ..command.launch
         };
-        let ended = self.executor().run_attached(launch);
+        let ended = self
+            .executor()
+            .run_attached(launch, || self.serve_control());
         let printed = tap.map(StderrTap::finish).unwrap_or_default();
         let status = ended.map_err(|error| self.explain(error.into(), &text, &folder))?;
         Ok(Output {
@@ -236,6 +244,12 @@ impl Sandbox {
     /// A secret, and a host that only method rules open, are for the programs that start afterwards. If
     /// commands read a copy of the secret's file, running ones are ended.
     pub fn grant(&self, grant: &Grant) -> Result<(), Error> {
+        self.widen(grant)?;
+        self.activity().granted(grant);
+        Ok(())
+    }
+
+    fn widen(&self, grant: &Grant) -> Result<(), Error> {
         let lender = || lock(&self.0.lender);
         match grant {
             Grant::ReadRoot(path) => _ = self.paths().grant_read(path).map_err(Error::invalid)?,
@@ -251,6 +265,7 @@ impl Sandbox {
             }
             Grant::Secret(rule) => lender().grant(rule)?,
             Grant::Remote(address) => lender().accept_remote(address)?,
+            Grant::Publish(port) => return self.publish(*port),
             _ => return Err(Error::invalid(format!("{grant} cannot be granted"))),
         }
         Ok(self.executor().sync()?)
@@ -261,6 +276,7 @@ impl Sandbox {
     /// A running process could hold files open there, so all are ended, and temporary state is lost.
     pub fn revoke(&self, root: impl AsRef<Path>) -> Result<bool, Error> {
         let was_granted = self.paths().revoke(root.as_ref()).map_err(Error::invalid)?;
+        self.activity().revoked(root.as_ref());
         self.executor().sync()?;
         Ok(was_granted)
     }
@@ -330,6 +346,7 @@ impl Sandbox {
 
     fn tell(&self, notices: Vec<Notice>) -> Vec<Notice> {
         let notices = self.masked(notices);
+        self.activity().notices(&notices);
         for notice in &notices {
             self.0.observer.tell(&Event::Notice {
                 text: notice.to_string(),
@@ -354,6 +371,7 @@ impl Sandbox {
         output: &str,
     ) -> Vec<Notice> {
         let mut notices = self.end_call(call);
+        let told = notices.len();
         if self.is_confined() {
             let explain = match failed {
                 true => refusals,
@@ -371,6 +389,7 @@ impl Sandbox {
         if let Some(gate) = &self.0.gate {
             notices.extend(self.masked(gate.take_notices(failed)));
         }
+        self.activity().notices(&notices[told..]);
         notices
     }
 
@@ -405,6 +424,7 @@ impl Sandbox {
 
 impl Parts {
     fn close(&self) {
+        self.close_control();
         self.executor.close();
         self.sockets.close();
         self.recorder.iter().for_each(Recorder::close);

@@ -47,6 +47,10 @@ pub(crate) type Sink<'a> = &'a mut dyn FnMut(Stream, &[u8]);
 pub(crate) struct Pipes(pub(super) [Option<ChildOutput>; 2]);
 
 impl Pipes {
+    pub(crate) fn new(streams: [Option<File>; 2]) -> Self {
+        Self(streams.map(|stream| stream.map(ChildOutput)))
+    }
+
     /// Forwards output until `deadline`, or until one of `signals` is readable, and says which are.
     pub(crate) fn forward(
         &mut self,

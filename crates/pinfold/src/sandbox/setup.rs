@@ -11,8 +11,9 @@ use pinfold_sandbox::{Backend, Config, Executor, Network, Prefork};
 use sha2::{Digest, Sha256};
 
 use super::lender::Lender;
-use super::{Parts, Sandbox};
+use super::{Controls, Parts, Sandbox};
 use crate::approval::Approver;
+use crate::control::Activity;
 use crate::undo::{Recorder, Timeline};
 use crate::{Action, Answer, Approval, Error, Event, Options, Standing};
 
@@ -38,8 +39,14 @@ impl Sandbox {
             stores.map(|it| Timeline::new(paths.clone(), secrets.clone(), it, options.undo.limits));
         let recorder = recorder(options, &paths, timeline.as_ref())?;
         let is_confined = config.backend != Backend::None;
+        let controls = Controls {
+            activity: Activity::new(secrets.clone()),
+            server: Mutex::default(),
+            runs_at_once: prefork.is_some(),
+            is_shared: config.session,
+        };
         // Built even where it will not be used, so that a bad rule is always an error.
-        let gate = open_gate(options, variables, &paths, secrets.clone())?;
+        let gate = open_gate(options, variables, &paths, secrets.clone(), &controls.activity)?;
         let sockets = gate.host_sockets().clone();
         for (name, value) in sockets.variables() {
             environment.variables.set(name, value);
@@ -93,6 +100,7 @@ impl Sandbox {
             sockets,
             secrets,
             withheld,
+            controls,
             is_confined,
         })))
     }
@@ -195,6 +203,7 @@ fn open_gate(
     variables: Variables,
     paths: &Paths,
     secrets: Secrets,
+    activity: &Activity,
 ) -> Result<Gate, Error> {
     let hosts = options.network.hosts.iter();
     let rules = hosts.map(|(rule, source)| rule.parse().map(|rule| (rule, source.clone())));
@@ -211,10 +220,13 @@ fn open_gate(
         ..GateConfig::default()
     };
     let gate = Gate::new(config).map_err(Error::invalid)?;
-    gate.set_approver(options.approver.clone().map(ask_about_connections));
+    let approver = options.approver.clone();
+    gate.set_approver(approver.map(|it| ask_about_connections(it, activity.clone())));
 
     let (observer, masks) = (options.observer.clone(), secrets.clone());
+    let log = activity.clone();
     gate.set_observer(move |decision: &Decision| {
+        log.connection(decision);
         observer.tell(&Event::Network {
             destination: masks.mask(&decision.destination().to_string()).into(),
             allowed: decision.is_allowed(),
@@ -233,7 +245,7 @@ fn open_gate(
     Ok(gate)
 }
 
-fn ask_about_connections(approver: Approver) -> pinfold_gate::Approver {
+fn ask_about_connections(approver: Approver, activity: Activity) -> pinfold_gate::Approver {
     Arc::new(move |destination: Destination| {
         let approver = approver.clone();
         let approval = Approval {
@@ -245,7 +257,9 @@ fn ask_about_connections(approver: Approver) -> pinfold_gate::Approver {
             },
             always: Some(Standing::Host(destination.to_string())),
         };
+        let question = activity.ask(&approval);
         Box::pin(async move {
+            let _open = question;
             match approver.ask(approval).await {
                 Answer::Once => pinfold_gate::Answer::Once,
                 Answer::Always => pinfold_gate::Answer::Session,

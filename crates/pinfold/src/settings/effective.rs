@@ -111,6 +111,12 @@ impl Settings {
         save::save(&path, self.loader.base(&self.workspace), saved)?;
         Ok(path)
     }
+
+    /// As [`save`](Self::save), for what keeps `grant`.
+    pub fn save_grant(&self, grant: &crate::Grant) -> Result<PathBuf> {
+        let unsaved = || Error::setting(format_args!("no setting keeps {grant}"));
+        self.save(&Saved::of(grant).ok_or_else(unsaved)?)
+    }
 }
 
 /// Leaves out the values, which may be secrets.

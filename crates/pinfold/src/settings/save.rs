@@ -8,11 +8,12 @@ use toml_edit::{Array, DocumentMut, Item, Table, TableLike};
 use super::entry::tied_to_model;
 use super::file::Text;
 use super::keys::{
-    ALLOW_COMMANDS, ALLOW_HOSTS, APPROVE_TOOLS, APPROVE_WRITES, BASE_URL, MODEL, READ_ROOTS,
+    ALLOW_COMMANDS, ALLOW_HOSTS, APPROVE_TOOLS, APPROVE_WRITES, BASE_URL, MODEL, PUBLISH, READ_ROOTS,
     SECRETS, WHOLE_REPOSITORY, WRITABLE_ROOTS,
 };
 use super::layer::WORKSPACES;
 use super::{Base, Error, Key, Node, Result, file, layer};
+use crate::Grant;
 
 /// A choice to keep. All but the model hold for this workspace only.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,6 +27,8 @@ pub enum Saved {
     Host(String),
     /// A secret to lend, as `--secret` takes it.
     Secret(String),
+    /// A port to publish.
+    Publish(u16),
     /// A command's leading words.
     AllowCommand(String),
     /// Writes in the workspace need no approval.
@@ -41,6 +44,19 @@ pub enum Saved {
         /// The address of its API.
         base_url: Option<String>,
     },
+}
+
+impl Saved {
+    /// What keeps `grant`, if a setting can.
+    pub fn of(grant: &Grant) -> Option<Self> {
+        Some(match grant.clone() {
+            Grant::ReadRoot(path) => Self::ReadRoot(path),
+            Grant::WritableRoot(path) => Self::WritableRoot(path),
+            Grant::Host(rule) => Self::Host(rule),
+            Grant::Publish(port) => Self::Publish(port),
+            _ => return None,
+        })
+    }
 }
 
 /// `base.folder` is the workspace.
@@ -84,6 +100,7 @@ fn edit(document: &mut DocumentMut, base: Base<'_>, saved: &Saved) -> Result<()>
         Saved::WritableRoot(path) => (&WRITABLE_ROOTS, root(path)?),
         Saved::Host(rule) => (&ALLOW_HOSTS, rule.into()),
         Saved::Secret(rule) => (&SECRETS, rule.into()),
+        Saved::Publish(port) => (&PUBLISH, i64::from(*port).into()),
         Saved::AllowCommand(rule) => (&ALLOW_COMMANDS, rule.into()),
         Saved::WorkspaceWrites => (&APPROVE_WRITES, true.into()),
         Saved::Tool(name) => (&APPROVE_TOOLS, name.into()),
@@ -163,10 +180,14 @@ fn set(table: &mut dyn TableLike, name: &str, mut value: toml_edit::Value) {
 
 fn append(table: &mut dyn TableLike, name: &str, value: toml_edit::Value) {
     match table.get_mut(name).and_then(Item::as_array_mut) {
-        Some(list) if list.iter().any(|old| old.as_str() == value.as_str()) => {}
+        Some(list) if list.iter().any(|old| plain(old) == plain(&value)) => {}
         Some(list) => push_in_style(list, value),
         None => set(table, name, Array::from_iter([value]).into()),
     }
+}
+
+fn plain(value: &toml_edit::Value) -> (Option<&str>, Option<i64>) {
+    (value.as_str(), value.as_integer())
 }
 
 /// In a list of one item a line, the new item gets a line too, below the last one's comment.

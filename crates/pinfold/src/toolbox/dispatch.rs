@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use futures_util::FutureExt;
 use pinfold_files::args::Write;
 use pinfold_files::{Change, CommitError, ErrorCode, Files, Output, ToolError};
+use pinfold_policy::diagnostics::grant_for_tool;
 use serde_json::Value;
 
 use super::{arguments, shell};
@@ -15,7 +16,7 @@ use crate::toolbox::Inner;
 use crate::toolbox::output::{self, Size};
 use crate::toolbox::permissions::Decision;
 use crate::toolbox::tool::{Handler, Pending, Reader};
-use crate::{Answer, Approval, Call, Content, Tool, ToolResult, lock};
+use crate::{Answer, Approval, Call, Content, Mode, Tool, ToolResult, lock};
 
 /// How often a write starts again because its file changed meanwhile.
 const MOST_ATTEMPTS: usize = 64;
@@ -48,6 +49,7 @@ impl Inner {
             .catch_unwind()
             .await
             .unwrap_or_else(|_| Err(crashed()));
+        let outcome = outcome.inspect_err(|error| self.note_refusal(name, error));
         let mut result = outcome.unwrap_or_else(|error| ToolResult::failure(&error.to_json()));
         output::mask(&mut result, self.sandbox.secrets());
         output::cap(&mut result, self.last_resort_cap(name), &self.spills);
@@ -82,6 +84,20 @@ impl Inner {
                 Outcome::Stale(_) => attempts += 1,
             }
         }
+    }
+
+    /// For the log, and for the user to lift.
+    fn note_refusal(&self, tool: &str, error: &ToolError) {
+        if !matches!(error.code(), ErrorCode::Denied | ErrorCode::PathEscape) {
+            return;
+        }
+        let found = lock(&self.registry).find(tool, Mode::Chug);
+        let writes = found.is_ok_and(|it| !it.definition.read_only);
+        let policy = self.sandbox.paths().current();
+        let path = error.field("path").and_then(Value::as_str);
+        let grant = path.and_then(|path| grant_for_tool(&policy, path.as_ref(), writes));
+        let text = format!("{tool}: {}", error.message());
+        self.sandbox.activity().refusal(&text, grant);
     }
 
     fn find(&self, name: &str, call: &Call) -> Result<Arc<Tool>, ToolError> {
@@ -149,6 +165,7 @@ impl Inner {
             return Err(ToolError::new(ErrorCode::ApprovalRequired, message));
         };
         let always = approval.always.clone();
+        let _open = self.sandbox.activity().ask(&approval);
         match self.unless_stopped(call, approver.ask(approval)).await? {
             Answer::Once => {}
             Answer::Always => always

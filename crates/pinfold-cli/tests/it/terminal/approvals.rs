@@ -194,3 +194,19 @@ fn a_connection_can_be_opened_for_reading_or_with_a_secret() {
     rig.until("last request", |_| stage.server.requests().len() == 4);
     assert!(stage.last_result().contains("lent0"));
 }
+
+#[test]
+fn another_terminal_sees_the_question_while_it_is_open() {
+    let stage = Stage::new([runs("touch made"), says("Made.")]);
+    let listed = || stage.world.run(&["ps", "--json"]).json()[0].take();
+    // A prompt, although it names a subcommand.
+    let mut command = stage.command(&[]);
+    command.args(["--", "log"]);
+    let mut rig = stage.launch(command);
+    rig.asks("Run this command?");
+    assert_eq!(listed()["program"], "agent");
+    assert_eq!(listed()["questions"], json!(["run touch made"]));
+    rig.press("y");
+    rig.rests_on("Made.");
+    assert_eq!(listed()["questions"], json!([]));
+}

@@ -5,7 +5,7 @@ mod commands;
 mod conversation;
 mod device;
 mod first_run;
-mod pty;
+pub(crate) mod pty;
 mod review;
 
 use std::ops::{Deref, DerefMut};

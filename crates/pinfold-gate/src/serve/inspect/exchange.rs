@@ -18,7 +18,7 @@ use super::server::{Server, Unanswered};
 use super::websocket::Upgraded;
 use crate::admission::Admission;
 use crate::lend::{Mask, Secret, Upload};
-use crate::notices::{self, Incident};
+use crate::notices::Incident;
 use crate::rules::{Decision, Destination, Reason, Request};
 use crate::serve::{Connector, LINGER};
 
@@ -78,8 +78,7 @@ impl Exchange {
             Err(Stop::Malformed) => (StatusCode::BAD_REQUEST, "the request is malformed".into()),
             Err(Stop::Refused(decision)) => {
                 self.admission().record(&decision);
-                let notice = notices::refusal(&decision, Vec::new());
-                (StatusCode::FORBIDDEN, notice.to_string())
+                (StatusCode::FORBIDDEN, self.admission().explain(&decision))
             }
             Err(Stop::Failed(cause)) => {
                 let notice = cause.connecting(self.to.to_string(), None);

@@ -24,6 +24,15 @@ fn programs() {
         Sandbox::policy => fn(&Sandbox) -> policy::Policy;
         Sandbox::grant => fn(&Sandbox, &Grant) -> Result<(), Error>;
         Sandbox::revoke => fn(&Sandbox, PathBuf) -> Result<bool, Error>;
+        Sandbox::open_control => fn(&Sandbox, &str) -> Result<String, Error>;
+        Sandbox::refusals => fn(&Sandbox) -> Vec<control::Refusal>;
+        Sandbox::grants => fn(&Sandbox) -> Vec<Grant>;
+        Sandbox::shell => fn(&Sandbox) -> Command;
+        control::Sessions::list => fn(&control::Sessions) -> Result<Vec<control::Session>, Error>;
+        control::Session::status => fn(&control::Session) -> Result<control::Status, Error>;
+        control::Session::grant => fn(&control::Session, &Grant) -> Result<(), Error>;
+        control::Session::attach => fn(&control::Session, Command) -> Result<control::Attached, Error>;
+        control::Log::read => fn(&mut control::Log) -> Result<Vec<control::Entry>, Error>;
         Sandbox::close => fn(&Sandbox);
         Toolbox::sandbox => fn(&Toolbox) -> &Sandbox;
         Command::new => fn(OsString) -> Command;
