@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use pinfold::control::Session;
-use pinfold::settings::Loader;
+use pinfold::settings::{Loader, Saved};
 use pinfold::{Grant as Access, Settings, visible};
 
 use super::Run;
@@ -23,12 +23,18 @@ pub(super) struct Grant {
     /// Open a network destination: HOST[:PORT], *.DOMAIN or @PRESET
     #[arg(long, value_name = "HOST[:PORT]")]
     allow_host: Vec<String>,
+    /// Let commands use a secret with one host and never see it; or a preset, such as @npm
+    #[arg(long, value_name = "NAME@HOST[:PORT]")]
+    secret: Vec<String>,
     /// Let the host's loopback reach this port in the sandbox
     #[arg(long, value_name = "PORT")]
     publish: Vec<u16>,
     /// Also keep it in your own settings, for that workspace
     #[arg(long)]
     save: bool,
+    /// Lend a secret even if that ends all that runs in the sandbox
+    #[arg(long)]
+    end_jobs: bool,
     #[command(flatten)]
     choice: Choice,
 }
@@ -39,10 +45,11 @@ impl Run for Grant {
         let session = self.choice.running()?;
         let load = || Loader::from_process().workspace(session.workspace()).load();
         let settings = self.save.then(load).transpose()?;
+        let give = |grant: &Access| self.give(&session, grant, settings.as_ref());
         if grants.is_empty() {
-            return ask(&session, settings.as_ref());
+            return ask(&session, give);
         }
-        (grants.iter()).try_for_each(|grant| give(&session, grant, settings.as_ref()))?;
+        grants.iter().try_for_each(give)?;
         Ok(Status::SUCCESS)
     }
 }
@@ -57,8 +64,30 @@ impl Grant {
             grants.push(Access::WritableRoot(resolve(path)?));
         }
         grants.extend(self.allow_host.iter().cloned().map(Access::Host));
+        grants.extend(self.secret.iter().cloned().map(Access::Secret));
         grants.extend(self.publish.iter().copied().map(Access::Publish));
         Ok(grants)
+    }
+
+    fn give(&self, session: &Session, grant: &Access, settings: Option<&Settings>) -> Outcome<()> {
+        match self.end_jobs {
+            true => session.grant_ending_jobs(grant)?,
+            false => session.grant(grant)?,
+        }
+        let text = grant.to_string();
+        console::print(format_args!(
+            "Granted {} to session {}.",
+            visible(&text),
+            describe(session)
+        ))?;
+        // A remote's grant lasts by itself.
+        let saved = settings
+            .zip(Saved::of(grant))
+            .map(|(it, saved)| it.save(&saved));
+        match saved.transpose()? {
+            Some(file) => console::print(format_args!("Saved in {}.", file.display())),
+            None => Ok(()),
+        }
     }
 }
 
@@ -73,7 +102,7 @@ fn resolve(path: &Path) -> Outcome<PathBuf> {
 }
 
 /// The latest refusal comes first.
-fn ask(session: &Session, settings: Option<&Settings>) -> Outcome {
+fn ask(session: &Session, give: impl Fn(&Access) -> Outcome<()>) -> Outcome {
     let mut refusals = session.status()?.refusals;
     let heading = if refusals.is_empty() {
         "no refusal stands in"
@@ -90,25 +119,11 @@ fn ask(session: &Session, settings: Option<&Settings>) -> Outcome {
             continue;
         };
         if console::confirm(format_args!("Grant {}?", visible(&grant.to_string())))
-            && let Err(failure) = give(session, &grant, settings)
+            && let Err(failure) = give(&grant)
         {
             status = failure.report();
         }
         asked.push(grant);
     }
     Ok(status)
-}
-
-fn give(session: &Session, grant: &Access, settings: Option<&Settings>) -> Outcome<()> {
-    session.grant(grant)?;
-    let text = grant.to_string();
-    console::print(format_args!(
-        "Granted {} to session {}.",
-        visible(&text),
-        describe(session)
-    ))?;
-    match settings.map(|it| it.save_grant(grant)).transpose()? {
-        Some(file) => console::print(format_args!("Saved in {}.", file.display())),
-        None => Ok(()),
-    }
 }

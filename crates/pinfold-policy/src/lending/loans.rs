@@ -92,7 +92,7 @@ impl Loans {
     }
 
     /// Whether copies that were made under `earlier` are still right.
-    pub(crate) fn has_the_copies_of(&self, earlier: &Self) -> bool {
+    pub fn has_the_copies_of(&self, earlier: &Self) -> bool {
         self.settings == earlier.settings
             && self.dotenv == earlier.dotenv
             && (self.dotenv.is_none() || self.placeholders == earlier.placeholders)

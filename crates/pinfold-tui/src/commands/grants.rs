@@ -75,19 +75,10 @@ pub(crate) async fn give(chat: &Chat, grant: Grant, saves: bool) -> Done {
     let (session, granted) = (chat.session.clone(), grant.clone());
     blocking(move || session.grant(&granted)).await?;
     chat.offered.borrow_mut().push(grant.clone());
-    let choice = match grant.clone() {
-        Grant::ReadRoot(path) => Some(Saved::ReadRoot(path)),
-        Grant::WritableRoot(path) => Some(Saved::WritableRoot(path)),
-        Grant::Host(rule) => {
-            chat.allowed.borrow_mut().push(grant.to_string());
-            Some(Saved::Host(rule))
-        }
-        Grant::Secret(rule) => {
-            chat.allowed.borrow_mut().push(grant.to_string());
-            Some(Saved::Secret(rule))
-        }
-        _ => None,
-    };
+    if matches!(grant, Grant::Host(_) | Grant::Secret(_)) {
+        chat.allowed.borrow_mut().push(grant.to_string());
+    }
+    let choice = Saved::of(&grant);
     let saved = chat.save(choice.filter(|_| saves).as_slice())?;
     chat.ui.note(format!("Granted {grant}.{saved}"));
     Ok(())

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
 
-use pinfold_gate::Decision;
+use pinfold_gate::{Decision, SecretUse};
 use pinfold_policy::Secrets;
 use pinfold_policy::notice::Cause;
 use serde::{Deserialize, Serialize};
@@ -64,6 +64,15 @@ impl Activity {
             allowed: decision.is_allowed(),
             text: self.clean(&decision.to_string()),
             grant,
+        });
+    }
+
+    pub(crate) fn secret(&self, used: &SecretUse) {
+        self.log(|| Item::Secret {
+            name: used.name.clone(),
+            destination: self.clean(&used.destination.to_string()),
+            method: self.clean(&used.method),
+            path: self.clean(&used.path),
         });
     }
 

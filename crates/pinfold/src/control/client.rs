@@ -37,14 +37,26 @@ impl Session {
     }
 
     /// As [`Sandbox::grant`](crate::Sandbox::grant). A relative path is relative to its workspace.
+    ///
+    /// Jobs survive: a secret that would end them is refused.
     pub fn grant(&self, grant: &Grant) -> Result<(), Error> {
+        self.give(grant, Request::Grant)
+    }
+
+    /// As [`grant`](Self::grant), also for a secret of whose file commands need a new copy. Making
+    /// that ends all that runs in the sandbox.
+    pub fn grant_ending_jobs(&self, grant: &Grant) -> Result<(), Error> {
+        self.give(grant, Request::GrantEndingJobs)
+    }
+
+    fn give(&self, grant: &Grant, request: fn(Grant) -> Request) -> Result<(), Error> {
         if let Grant::ReadRoot(path) | Grant::WritableRoot(path) = grant
             && path.to_str().is_none()
         {
             let cause = format!("{path:?} is not UTF-8; grant it when the session starts");
             return Err(Error::invalid(cause));
         }
-        let link = self.call(&Request::Grant(grant.clone()), None)?;
+        let link = self.call(&request(grant.clone()), None)?;
         self.receive::<()>(&link).map(drop)
     }
 

@@ -35,6 +35,7 @@ pub struct Status {
 pub(super) enum Request {
     Status,
     Grant(Grant),
+    GrantEndingJobs(Grant),
     /// The first reply brings the program's streams, and the second its wait status.
     Attach(Launch),
 }

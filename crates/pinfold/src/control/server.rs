@@ -180,15 +180,17 @@ impl Responder {
         let Some(sandbox) = self.sandbox.upgrade() else {
             return Ok(());
         };
+        let give = |grant: &Grant, may_end_jobs| match sandbox.give(grant, may_end_jobs) {
+            Ok(()) => {
+                (self.on_grant)(grant);
+                reply(&link, (), &[])
+            }
+            Err(error) => refuse(&link, error),
+        };
         match serde_json::from_value(request) {
             Ok(Request::Status) => reply(&link, status(&sandbox), &[]),
-            Ok(Request::Grant(grant)) => match sandbox.grant(&grant) {
-                Ok(()) => {
-                    (self.on_grant)(&grant);
-                    reply(&link, (), &[])
-                }
-                Err(error) => refuse(&link, error),
-            },
+            Ok(Request::Grant(grant)) => give(&grant, false),
+            Ok(Request::GrantEndingJobs(grant)) => give(&grant, true),
             Ok(Request::Attach(launch)) => attach(&link, &sandbox, launch.into()),
             Err(_) => refuse(
                 &link,

@@ -56,26 +56,26 @@ impl Lender {
                 "--allow-push needs --secret @git or @github; it does not limit pushes over ssh",
             ));
         }
-        lender.lend(&lent).map(|()| lender)
+        lender.lend(&lent, true).map(|()| lender)
     }
 
-    pub(super) fn grant(&mut self, rule: &str) -> Result<()> {
-        self.lend(&[(parse(rule)?, Source::Grant)])
+    pub(super) fn grant(&mut self, rule: &str, may_end_jobs: bool) -> Result<()> {
+        self.lend(&[(parse(rule)?, Source::Grant)], may_end_jobs)
     }
 
     pub(super) fn accept_remote(&mut self, address: &str) -> Result<()> {
         let accepted = Remotes::of(&self.paths.current()).and_then(|it| it.accept(address));
         accepted.map_err(|why| Error::invalid(format!("cannot accept the remote: {why}")))?;
-        self.lend(&self.for_remotes.clone())
+        self.lend(&self.for_remotes.clone(), true)
     }
 
     /// Has commands trust the gate, now that it may end TLS for one more host.
     pub(super) fn follow_gate(&mut self) -> Result<()> {
-        self.lend(&[])
+        self.lend(&[], true)
     }
 
     /// Every value is read and checked before any is lent.
-    fn lend(&mut self, rules: &[(SecretRule, Source)]) -> Result<()> {
+    fn lend(&mut self, rules: &[(SecretRule, Source)], may_end_jobs: bool) -> Result<()> {
         let Some(gate) = self.gate.clone() else {
             return rules.first().map_or(Ok(()), |(rule, _)| {
                 Err(Error::invalid(format!(
@@ -99,10 +99,20 @@ impl Lender {
             }
         }
         let mut loans = policy.loans().clone();
+        let mut planned = Vec::new();
         for (secret, credential, source) in ready {
-            let (value, audience) = (credential.value.clone(), credential.audience.clone());
-            self.masks.add(&credential.name, &value);
+            let key = (credential.value.clone(), credential.audience.clone());
             loans.add(credential, secret.placeholder(), policy.variables());
+            planned.push((secret, key, source));
+        }
+        if !may_end_jobs && !loans.has_the_copies_of(policy.loans()) {
+            return Err(Error::invalid(
+                "commands would need a new copy of that secret's file, and making one ends all \
+                 that runs in the sandbox. Pass --end-jobs to accept that",
+            ));
+        }
+        for (secret, (value, audience), source) in planned {
+            self.masks.add(secret.name(), &value);
             if self.lent.insert((value, audience)) {
                 gate.lend(secret, source.clone()).map_err(Error::invalid)?;
             }

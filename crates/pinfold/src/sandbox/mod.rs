@@ -244,12 +244,16 @@ impl Sandbox {
     /// A secret, and a host that only method rules open, are for the programs that start afterwards. If
     /// commands read a copy of the secret's file, running ones are ended.
     pub fn grant(&self, grant: &Grant) -> Result<(), Error> {
-        self.widen(grant)?;
+        self.give(grant, true)
+    }
+
+    pub(crate) fn give(&self, grant: &Grant, may_end_jobs: bool) -> Result<(), Error> {
+        self.widen(grant, may_end_jobs || self.backend().is_none())?;
         self.activity().granted(grant);
         Ok(())
     }
 
-    fn widen(&self, grant: &Grant) -> Result<(), Error> {
+    fn widen(&self, grant: &Grant, may_end_jobs: bool) -> Result<(), Error> {
         let lender = || lock(&self.0.lender);
         match grant {
             Grant::ReadRoot(path) => _ = self.paths().grant_read(path).map_err(Error::invalid)?,
@@ -263,7 +267,7 @@ impl Sandbox {
                 }
                 return lender().follow_gate();
             }
-            Grant::Secret(rule) => lender().grant(rule)?,
+            Grant::Secret(rule) => lender().grant(rule, may_end_jobs)?,
             Grant::Remote(address) => lender().accept_remote(address)?,
             Grant::Publish(port) => return self.publish(*port),
             _ => return Err(Error::invalid(format!("{grant} cannot be granted"))),

@@ -46,7 +46,13 @@ impl Sandbox {
             is_shared: config.session,
         };
         // Built even where it will not be used, so that a bad rule is always an error.
-        let gate = open_gate(options, variables, &paths, secrets.clone(), &controls.activity)?;
+        let gate = open_gate(
+            options,
+            variables,
+            &paths,
+            secrets.clone(),
+            &controls.activity,
+        )?;
         let sockets = gate.host_sockets().clone();
         for (name, value) in sockets.variables() {
             environment.variables.set(name, value);
@@ -233,8 +239,9 @@ fn open_gate(
             reason: masks.mask(&decision.to_string()).into(),
         });
     });
-    let observer = options.observer.clone();
+    let (observer, log) = (options.observer.clone(), activity.clone());
     gate.set_secret_observer(move |used: &SecretUse| {
+        log.secret(used);
         observer.tell(&Event::Secret {
             name: used.name.clone(),
             destination: secrets.mask(&used.destination.to_string()).into(),

@@ -8,8 +8,8 @@ use toml_edit::{Array, DocumentMut, Item, Table, TableLike};
 use super::entry::tied_to_model;
 use super::file::Text;
 use super::keys::{
-    ALLOW_COMMANDS, ALLOW_HOSTS, APPROVE_TOOLS, APPROVE_WRITES, BASE_URL, MODEL, PUBLISH, READ_ROOTS,
-    SECRETS, WHOLE_REPOSITORY, WRITABLE_ROOTS,
+    ALLOW_COMMANDS, ALLOW_HOSTS, APPROVE_TOOLS, APPROVE_WRITES, BASE_URL, MODEL, PUBLISH,
+    READ_ROOTS, SECRETS, WHOLE_REPOSITORY, WRITABLE_ROOTS,
 };
 use super::layer::WORKSPACES;
 use super::{Base, Error, Key, Node, Result, file, layer};
@@ -53,6 +53,7 @@ impl Saved {
             Grant::ReadRoot(path) => Self::ReadRoot(path),
             Grant::WritableRoot(path) => Self::WritableRoot(path),
             Grant::Host(rule) => Self::Host(rule),
+            Grant::Secret(rule) => Self::Secret(rule),
             Grant::Publish(port) => Self::Publish(port),
             _ => return None,
         })

@@ -174,3 +174,48 @@ fn a_file_tools_refusal_is_lifted_and_the_model_is_told() {
             .contains("The user has granted read access")
     );
 }
+
+#[test]
+fn a_secret_is_lent_its_uses_are_logged_and_jobs_end_only_if_the_user_says_so() {
+    let Some(_) = program("curl") else { return };
+    for backend in BACKENDS {
+        let (world, (tell, heard)) = (World::new(), std::sync::mpsc::channel());
+        let host = format!(
+            "localhost:{}",
+            serve_hearing(move |line| drop(tell.send(line)))
+        );
+        world.write(".env", "FILED_KEY=k3y-5f1d07c2-90ab-77\n");
+        let mut command = world.pinfold(&["exec", backend]);
+        command.env("API_KEY", CANARY);
+        let mut shell = Shell::of(command);
+        let lend = |name: &str, flag: &str| {
+            world.run(&["grant", flag, "--secret", &format!("{name}@{host}")])
+        };
+        lend("ABSENT", "--save").exited(2).said("ABSENT");
+        lend("FILED_KEY", "--save").exited(2).said("--end-jobs");
+        assert!(!world.home.join(".config").exists());
+        lend("API_KEY", "--save").exited(0).printed("Saved in");
+
+        let script = format!(
+            "echo $API_KEY; curl -sH \"Authorization: Bearer $API_KEY\" 'http://{host}/me?q'"
+        );
+        let used = world.feed(&["attach"], &script).printed("served");
+        assert!(!used.stdout.contains(CANARY));
+        assert!(
+            heard
+                .try_iter()
+                .any(|line| line.ends_with(&format!("Bearer {CANARY}")))
+        );
+        let (log, entry) = (
+            || world.run(&["log"]).stdout,
+            format!("API_KEY in GET {host}/me\n"),
+        );
+        wait_until("the use is logged", || log().contains(&entry));
+        assert!(!log().contains(CANARY));
+
+        assert_eq!(shell.run("echo alive"), "alive");
+        // The session may end before it has answered.
+        lend("FILED_KEY", "--end-jobs");
+        wait_until("the session has ended", || ps(&world).is_empty());
+    }
+}

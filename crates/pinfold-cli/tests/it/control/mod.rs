@@ -115,12 +115,17 @@ fn text(path: &Path) -> &str {
 
 /// A web server on the host, which answers `served`.
 fn serve() -> u16 {
+    serve_hearing(|_| {})
+}
+
+/// The same, telling of each line of each request's head.
+fn serve_hearing(hear: impl Fn(String) + Send + 'static) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     std::thread::spawn(move || {
         for client in listener.incoming().flatten() {
             let head = BufReader::new(&client).lines().map_while(Result::ok);
-            head.take_while(|line| !line.is_empty()).for_each(drop);
+            head.take_while(|line| !line.is_empty()).for_each(&hear);
             let _ = (&client).write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\nserved");
         }
     });
