@@ -1,8 +1,9 @@
 //! The host's work in folders that commands can write: by handle, and through no symlink.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{self, AtFlags, Mode, OFlags, RawMode};
@@ -10,24 +11,32 @@ use rustix::io::Errno;
 
 use crate::symlinks::{self, SEARCH, open_beneath};
 
-pub(crate) struct Folder {
+/// A handle on one.
+#[derive(Debug)]
+pub struct Folder {
     handle: OwnedFd,
     path: PathBuf,
 }
 
 /// Changes whenever the file does.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Stamp([i128; 4]);
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp([i128; 4]);
 
 impl Stamp {
-    pub(crate) fn of(path: &Path) -> Option<Self> {
-        let found = fs::lstat(path).ok()?;
-        Some(Self([
-            found.st_ino.into(),
-            found.st_size.into(),
-            found.st_ctime.into(),
-            found.st_ctime_nsec.into(),
-        ]))
+    /// `None` if nothing is there.
+    pub fn of(path: &Path) -> Option<Self> {
+        Some(Self::from(&path.symlink_metadata().ok()?))
+    }
+}
+
+impl From<&Metadata> for Stamp {
+    fn from(found: &Metadata) -> Self {
+        Self([
+            found.ino().into(),
+            found.size().into(),
+            found.ctime().into(),
+            found.ctime_nsec().into(),
+        ])
     }
 }
 
@@ -41,10 +50,21 @@ impl Folder {
     }
 
     /// The folder that holds `path`, and the name of `path` in it.
-    pub(crate) fn above(path: &Path) -> io::Result<(Self, &Path)> {
+    pub fn above(path: &Path) -> io::Result<(Self, &Path)> {
         let parts = path.parent().zip(path.file_name());
         let (parent, name) = parts.ok_or(io::ErrorKind::InvalidInput)?;
         Ok((Self::open(parent)?, name.as_ref()))
+    }
+
+    /// As [`Self::above`], and makes the folders that are missing, for the user alone.
+    pub fn make_above(path: &Path) -> io::Result<(Self, &Path)> {
+        match (Self::above(path), path.parent().zip(path.file_name())) {
+            (Err(error), Some((parent, name))) if error.kind() == io::ErrorKind::NotFound => {
+                let (above, folder) = Self::make_above(parent)?;
+                Ok((above.subfolder(folder, 0o700)?, name.as_ref()))
+            }
+            (opened, _) => opened,
+        }
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -67,12 +87,7 @@ impl Folder {
     }
 
     /// Opens a regular file. `mode` is for one that `flags` create.
-    pub(crate) fn file(
-        &self,
-        name: impl AsRef<Path>,
-        flags: OFlags,
-        mode: RawMode,
-    ) -> io::Result<File> {
+    pub fn file(&self, name: impl AsRef<Path>, flags: OFlags, mode: RawMode) -> io::Result<File> {
         let flags = flags | OFlags::NONBLOCK | OFlags::NOCTTY;
         let mode = Mode::from_raw_mode(mode);
         let file = File::from(open_beneath(self, name.as_ref(), flags, mode)?);
@@ -82,7 +97,8 @@ impl Folder {
         }
     }
 
-    pub(crate) fn create_new(&self, name: impl AsRef<Path>, mode: RawMode) -> io::Result<File> {
+    /// Creates a file, unless the name is taken.
+    pub fn create_new(&self, name: impl AsRef<Path>, mode: RawMode) -> io::Result<File> {
         self.file(name, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL, mode)
     }
 
@@ -102,7 +118,8 @@ impl Folder {
         })
     }
 
-    pub(crate) fn remove(&self, name: impl AsRef<Path>) {
+    /// Removes a file or a symlink, if it can.
+    pub fn remove(&self, name: impl AsRef<Path>) {
         let _ = fs::unlinkat(self, name.as_ref(), AtFlags::empty());
     }
 }

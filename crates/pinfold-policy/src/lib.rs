@@ -12,7 +12,7 @@ mod disk;
 pub mod dotenv;
 mod env_filter;
 mod error;
-mod folder;
+pub mod folder;
 #[cfg(any(test, feature = "fuzzing"))]
 #[doc(hidden)]
 pub mod fuzzing;

@@ -40,6 +40,8 @@ pub struct Config {
     /// The newest Landlock ABI that the landlock backend uses, so that it acts as on an older
     /// kernel. `None` means the kernel's own.
     pub most_landlock_abi: Option<u32>,
+    /// Names in the private home that the host looks after, so that a write there gets no notice.
+    pub expected_in_home: Vec<PathBuf>,
     /// Hears of each write before it happens, and can refuse it.
     pub journal: Option<Arc<dyn Journal>>,
 }

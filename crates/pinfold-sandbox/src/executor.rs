@@ -115,6 +115,19 @@ impl Executor {
         })
     }
 
+    /// Starts the session's sandbox ahead of [`Self::run_attached`]. Returns where its private home
+    /// is kept and where commands have that, unless it ends with the sandbox or there is none.
+    ///
+    /// Commands decide what is in it, so follow no symlink there.
+    pub fn attach_home(&self) -> Result<Option<(PathBuf, PathBuf)>> {
+        lock(&self.0.state).terminal = attached::terminal();
+        self.0.sandbox(false)?;
+        let policy = self.0.paths.current();
+        Ok(self
+            .backend()
+            .and_then(|it| crate::home::places(&policy, it)))
+    }
+
     /// Applies the policy to running commands now. Each `spawn` does this too.
     pub fn sync(&self) -> Result<()> {
         self.0.paths.refresh().map_err(Error::unavailable)?;

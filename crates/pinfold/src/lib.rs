@@ -40,6 +40,7 @@ pub mod settings;
 mod toolbox;
 pub mod undo;
 mod visible;
+pub mod wrap;
 
 use pinfold_policy::lock;
 

@@ -30,6 +30,8 @@ use crate::{visible, visible_block};
 pub struct Review {
     paths: Paths,
     held: Held,
+    /// The changes to the setup of wrapped agents.
+    setup: Held,
     secrets: Secrets,
 }
 
@@ -56,6 +58,8 @@ pub struct Change {
     pub committed: bool,
     #[serde(skip)]
     held: held::Change,
+    #[serde(skip)]
+    store: Held,
 }
 
 /// What a change does to the host's file.
@@ -75,29 +79,33 @@ impl Review {
     pub(crate) fn new(paths: Paths, secrets: Secrets) -> Self {
         let held = Held::new(paths.clone(), None);
         Self {
+            setup: Held::of_setup(paths.clone()),
             paths,
             held,
             secrets,
         }
     }
 
-    /// The changes that wait, by path.
+    /// The changes that wait, by path, and then those to the setup of [wrapped](crate::wrap) agents.
     pub fn changes(&self) -> Result<Vec<Change>> {
         let policy = self.paths.refresh().map_err(Error::invalid)?;
-        let changes = self.held.changes().map_err(unreadable)?.into_iter();
-        Ok(changes
-            .map(|it| Change::new(policy.workspace(), it, &self.secrets))
-            .collect())
+        crate::wrap::rebase(&self.setup).map_err(unreadable)?;
+        let mut all = Vec::new();
+        for store in [&self.held, &self.setup] {
+            let changes = store.changes().map_err(unreadable)?.into_iter();
+            all.extend(changes.map(|it| Change::new(policy.workspace(), it, store, &self.secrets)));
+        }
+        Ok(all)
     }
 
     /// Writes exactly what `change` shows, even if a command has changed the file again.
     pub fn accept(&self, change: &Change) -> Result<()> {
-        (self.held.accept(&change.held)).map_err(|cause| change.failed("accepted", &cause))
+        (change.store.accept(&change.held)).map_err(|cause| change.failed("accepted", &cause))
     }
 
     /// Drops the change, so that the sandbox sees the host's file again. See [`Change::warning`].
     pub fn reject(&self, change: &Change) -> Result<()> {
-        (self.held.reject(&change.held)).map_err(|cause| change.failed("rejected", &cause))
+        (change.store.reject(&change.held)).map_err(|cause| change.failed("rejected", &cause))
     }
 
     /// For a program that lists in one run and decides in the next: notes that the user has been
@@ -114,7 +122,7 @@ impl Review {
 }
 
 impl Change {
-    fn new(workspace: &Path, held: held::Change, secrets: &Secrets) -> Self {
+    fn new(workspace: &Path, held: held::Change, store: &Held, secrets: &Secrets) -> Self {
         secrets.look_around([&*held.path]);
         let path = held.path.strip_prefix(workspace).unwrap_or(&held.path);
         Self {
@@ -130,6 +138,7 @@ impl Change {
             staged: held.is_staged,
             committed: held.is_committed,
             held,
+            store: store.clone(),
         }
     }
 

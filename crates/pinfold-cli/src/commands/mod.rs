@@ -24,6 +24,7 @@ mod tools;
 mod trust;
 mod undo;
 mod why;
+mod wrap;
 
 use std::ffi::OsString;
 
@@ -40,6 +41,7 @@ const SUBCOMMANDS: &[(&str, &[Subcommand])] = &[
     (
         "Run in the sandbox",
         &[
+            Subcommand::of::<wrap::Wrap>("wrap"),
             Subcommand::of::<exec::Exec>("exec"),
             Subcommand::of::<run::Headless>("run"),
         ],

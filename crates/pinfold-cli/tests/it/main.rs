@@ -30,3 +30,5 @@ mod tool_settings;
 mod undo;
 mod usage;
 mod whole_repository;
+#[cfg(target_os = "linux")]
+mod wrap;

@@ -85,7 +85,7 @@ impl Content {
     }
 
     /// Puts it at the resolved `path` at one stroke, as a new file that no command has open.
-    pub(super) fn write(&self, path: &Path) -> io::Result<()> {
+    pub fn write(&self, path: &Path) -> io::Result<()> {
         let (folder, name) = Folder::above(path)?;
         let staged = format!(
             "{STAGED}{}-{:?}",

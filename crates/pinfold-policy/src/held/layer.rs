@@ -170,7 +170,9 @@ impl Held {
         let policy = self.0.paths.current();
         let taken = (|| {
             let homeless = "there is no place for it, since neither HOME nor XDG_STATE_HOME is set";
-            let store = Store::of(&policy).ok_or_else(|| io::Error::other(homeless))?;
+            let store = self
+                .store(&policy)
+                .ok_or_else(|| io::Error::other(homeless))?;
             let lock = store.lock()?;
             self.read_index().map(|()| (store, lock))
         })();
@@ -226,6 +228,11 @@ impl Turn<'_> {
         } else if content.is_none() || shown == Some(Shown::Deleted) {
             self.remove_copy(&copy)?;
         }
+        self.write_copy(path, content)
+    }
+
+    pub(super) fn write_copy(&self, path: &Path, content: Option<&Content>) -> io::Result<PathBuf> {
+        let (held, copy) = (self.held, self.store.copy(path));
         held.announce(Write::Replace(&copy))?;
         match content {
             Some(content) => content.write(&copy)?,

@@ -15,6 +15,7 @@ mod order;
 mod review;
 mod rules;
 mod settle;
+mod setup;
 pub(crate) mod store;
 mod witness;
 
@@ -32,6 +33,7 @@ use self::content::STAGED;
 use self::history::{History, Writing};
 pub use self::order::Order;
 pub use self::review::Change;
+pub use self::setup::Base;
 use self::store::Store;
 use crate::disk::Stamp;
 use crate::git::layout::{self, MARKS, Part};
@@ -56,6 +58,8 @@ pub struct Held(Arc<Shared>);
 struct Shared {
     paths: Paths,
     journal: Option<Arc<dyn Journal>>,
+    /// Whether these are the changes to agents' `setup`.
+    is_setup: bool,
     /// Apart, so that a look at it never waits for a change.
     index: Mutex<Index>,
     /// Held throughout a change.
@@ -107,9 +111,14 @@ impl Route {
 impl Held {
     /// It touches no file. `journal` hears of what it changes for a command or a tool.
     pub fn new(paths: Paths, journal: Option<Arc<dyn Journal>>) -> Self {
+        Self::with(paths, journal, false)
+    }
+
+    fn with(paths: Paths, journal: Option<Arc<dyn Journal>>, is_setup: bool) -> Self {
         Self(Arc::new(Shared {
             paths,
             journal,
+            is_setup,
             index: Mutex::default(),
             turn: Mutex::default(),
             order: RwLock::default(),
@@ -312,7 +321,7 @@ impl Held {
     }
 
     fn read_index(&self) -> io::Result<()> {
-        let Some(store) = Store::of(&self.0.paths.current()) else {
+        let Some(store) = self.store(&self.0.paths.current()) else {
             return Ok(());
         };
         let (mut index, copies) = (self.index(), store.folder.join(COPIES));

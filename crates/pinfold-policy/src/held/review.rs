@@ -106,7 +106,7 @@ impl Held {
             return refuse(problem);
         } else if change.is_conflict || Content::at(path)? != change.before {
             return refuse("the host's file has changed since");
-        } else if !turn.policy.judge_resolved(path).access.can_write() {
+        } else if !self.0.is_setup && !turn.policy.judge_resolved(path).access.can_write() {
             return refuse("it is now hidden, read-only or outside the writable roots");
         }
         turn.write_to_host(path, after)?;
@@ -184,7 +184,10 @@ impl Turn<'_> {
         });
         Ok(Change {
             path: path.to_owned(),
-            runner: self.held.host_run(&self.policy, path).map(|it| it.runner),
+            runner: match self.held.0.is_setup {
+                true => Some("a coding agent"),
+                false => self.held.host_run(&self.policy, path).map(|it| it.runner),
+            },
             is_conflict: fingerprint(before.as_ref()) != self.store.record(path)?.base,
             is_staged: witness.is_some() && is_staged(path, after.as_ref()).unwrap_or(false),
             is_committed: witness.is_some_and(|it| it.is_committed(path, after.as_ref())),

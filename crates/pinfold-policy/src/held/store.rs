@@ -134,11 +134,21 @@ impl Store {
 
     /// Notes that a change to `path` starts from `base`.
     pub(super) fn begin(&self, path: &Path, base: Option<&Content>, keep: bool) -> io::Result<()> {
+        let text = base.filter(|_| keep).map(|it| it.bytes.clone().into());
+        self.begin_with(path, base, text)
+    }
+
+    pub(super) fn begin_with(
+        &self,
+        path: &Path,
+        base: Option<&Content>,
+        base_text: Option<Bytes>,
+    ) -> io::Result<()> {
         let record = Record {
             version: VERSION,
             path: Bytes::Other(Vec::new()),
             base: fingerprint(base),
-            base_text: base.filter(|_| keep).map(|it| it.bytes.clone().into()),
+            base_text,
             judged: None,
         };
         self.save(path, record)

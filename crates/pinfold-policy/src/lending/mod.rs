@@ -172,6 +172,18 @@ pub fn is_name(text: &str) -> bool {
 }
 
 impl Credential {
+    /// A value that is at hand, for `host`. If `name` is that of a variable, commands find the
+    /// placeholder there.
+    pub fn for_host(name: &str, value: &str, host: &str) -> Self {
+        Self {
+            name: name.into(),
+            value: value.into(),
+            audience: Audience::Host(host.into()),
+            headers: Vec::new(),
+            places: Vec::from_iter(is_name(name).then(|| Place::Variable(name.into()))),
+        }
+    }
+
     fn new(name: impl Into<String>, value: &str, audience: Audience, place: Place) -> Self {
         Self {
             name: name.into(),

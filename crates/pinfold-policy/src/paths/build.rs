@@ -7,6 +7,7 @@ use std::sync::Arc;
 use unicode_normalization::UnicodeNormalization;
 
 use super::lookup::{Sieve, key};
+use super::policy::Actor;
 use super::search::{Scope, Search};
 use super::{Access, BasePolicy, Decision, IgnoreFile, PathPolicy, Root, Rule, masks, names};
 use crate::disk::{Disk, identity, lasting_identity};
@@ -230,9 +231,15 @@ impl Builder<'_> {
 
     fn credentials(&mut self, base: &BasePolicy) {
         for path in names::credentials(&base.options.variables) {
+            if base.options.shadowed.contains(&path) {
+                let own = self.disk.resolve(&path).path;
+                if self.policy.grant_on(&own, Actor::Command).access == Access::Outside {
+                    continue;
+                }
+            }
             self.built_in(&path, Access::Hidden, Rule::Credentials);
         }
-        for path in &base.toolchains.with_credentials {
+        for path in (base.toolchains.with_credentials.iter()).chain(&base.options.credentials) {
             self.built_in(path, Access::Hidden, Rule::Credentials);
         }
     }

@@ -68,6 +68,15 @@ pub struct PathOptions {
     pub accept_loss: Vec<String>,
     /// Which of the workspace's private homes commands get. With `None`, theirs ends with the sandbox.
     pub private_home: Option<String>,
+    /// More programs and folders that commands get as they get a toolchain. They need not exist.
+    pub programs: Vec<PathBuf>,
+    /// More folders that commands get as they get a package cache. They need not exist.
+    pub caches: Vec<PathBuf>,
+    /// More files that are hidden as credentials are.
+    pub credentials: Vec<PathBuf>,
+    /// Credentials at whose path the private home has a file of its own, which commands may change.
+    /// They are hidden only where something would show the user's.
+    pub shadowed: Vec<PathBuf>,
     /// The user's variables, unfiltered: they locate the home folder, credentials and toolchains.
     pub variables: Variables,
 }
@@ -91,6 +100,10 @@ impl PathOptions {
             unprotect: Vec::new(),
             accept_loss: Vec::new(),
             private_home: None,
+            programs: Vec::new(),
+            caches: Vec::new(),
+            credentials: Vec::new(),
+            shadowed: Vec::new(),
             variables: Variables::from_process(),
         }
     }

@@ -83,7 +83,7 @@ impl BasePolicy {
         roots.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(Self {
             links: links.iter().map(|(link, _)| link.clone()).collect(),
-            toolchains: Toolchains::find(&options.variables, &roots, links)?,
+            toolchains: Toolchains::find(&options, &roots, links)?,
             options,
             roots,
             whole_repository,

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::usual_places::{
     BESIDE_BIN, BROAD, CERTIFICATE_VARIABLES, INSTALLATION_MARKS, SYSTEM, XCODE_LINKS,
 };
-use super::{MountKind, Provided, Root, Rule};
+use super::{MountKind, PathOptions, Provided, Root, Rule};
 use crate::disk::{Disk, Resolved, read_regular};
 use crate::git::LARGEST_CONFIG;
 use crate::git::discovery::global_hook_folders;
@@ -42,10 +42,11 @@ pub(crate) struct SettingsFile {
 impl Toolchains {
     /// `links` lead to the roots, and are provided along with those that lead to toolchains.
     pub(crate) fn find(
-        variables: &Variables,
+        options: &PathOptions,
         roots: &[Root],
         links: Vec<(PathBuf, PathBuf)>,
     ) -> Result<Self, Error> {
+        let variables = &options.variables;
         let mut search = Search {
             variables,
             roots,
@@ -60,6 +61,11 @@ impl Toolchains {
         search.system();
         search.xcode();
         search.known_places();
+        for path in &options.programs {
+            search.installation(path);
+            search.program(path);
+        }
+        options.caches.iter().for_each(|it| search.installed(it));
         for folder in global_hook_folders(&mut search.disk, variables) {
             search.installation(&folder);
             (HOOK_NAMES.iter()).for_each(|name| search.program(&folder.join(name)));
@@ -151,11 +157,7 @@ impl Search<'_> {
             self.installation(&path);
         }
         for path in locate(|tool| tool.installs) {
-            // Under Seatbelt a cache starts empty.
-            match cfg!(target_os = "linux") {
-                true => self.cache(&path),
-                false => _ = self.installation(&path),
-            }
+            self.installed(&path);
         }
         for path in locate(|tool| tool.caches) {
             self.cache(&path);
@@ -172,6 +174,14 @@ impl Search<'_> {
         }
         for (format, path) in tools.iter().flat_map(|it| it.settings_files(variables)) {
             self.settings_file(path, format);
+        }
+    }
+
+    fn installed(&mut self, path: &Path) {
+        // Under Seatbelt a cache starts empty.
+        match cfg!(target_os = "linux") {
+            true => self.cache(path),
+            false => _ = self.installation(path),
         }
     }
 

@@ -26,9 +26,9 @@ pub use self::store::StoredHome;
 pub(crate) use self::store::is_claimed;
 pub(crate) use self::store::{Store, Style, random_name};
 use self::writes::Writes;
-use crate::Result;
 use crate::driver::Context;
 use crate::error::Step;
+use crate::{Backend, Result};
 
 /// Folders that programs expect to be able to write in.
 pub(crate) const USUAL: [&str; 4] = [".cache", ".config", ".local/share", ".local/state"];
@@ -146,7 +146,8 @@ impl Home {
         let store = self.store.as_ref().map(Store::path);
         if let Some(writes) = &mut self.writes {
             let (real, kept_in) = (self.real.as_deref(), store.map(|it| it.join("home")));
-            (context.notices).extend(writes.notice(real, &self.placeholders, kept_in));
+            let expected = [&self.placeholders[..], &context.config.expected_in_home].concat();
+            (context.notices).extend(writes.notice(real, &expected, kept_in));
         }
         let Some(store) = store else {
             return;
@@ -158,6 +159,22 @@ impl Home {
         let journal = context.config.journal.as_deref();
         lock_private_worktrees(policy, &context.held, journal, is_private);
     }
+}
+
+/// Where the private home of `backend` is kept, and where its commands have it. `None` unless they
+/// have one that lasts.
+pub(crate) fn places(policy: &PathPolicy, backend: Backend) -> Option<(PathBuf, PathBuf)> {
+    let real = policy.resolve(policy.home()?);
+    let style = match backend {
+        Backend::None => return None,
+        _ if policy.roots().iter().any(|it| real.starts_with(&it.path)) => return None,
+        #[cfg(target_os = "linux")]
+        Backend::Namespaces => Style::Mounted,
+        _ => Style::Linked,
+    };
+    let kept = style.folder(&policy.private_home()?).join("home");
+    let is_moved = matches!(style, Style::Linked);
+    Some((kept.clone(), if is_moved { kept } else { real }))
 }
 
 /// What stands in for the host's resolved `path`, relative to the private home.

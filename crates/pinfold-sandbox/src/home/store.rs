@@ -40,6 +40,16 @@ pub(crate) enum Style {
     Linked,
 }
 
+impl Style {
+    pub(super) fn folder(self, named: &Path) -> PathBuf {
+        named.join(match self {
+            #[cfg(target_os = "linux")]
+            Self::Mounted => "mounted",
+            Self::Linked => PathPolicy::LINKED,
+        })
+    }
+}
+
 /// A stored home that is in use, and so cannot be freed.
 pub(crate) struct Store {
     path: PathBuf,
@@ -52,11 +62,7 @@ impl Store {
         let Some((homes, named)) = policy.homes_folder().zip(policy.private_home()) else {
             return Ok(None);
         };
-        let path = named.join(match style {
-            #[cfg(target_os = "linux")]
-            Style::Mounted => "mounted",
-            Style::Linked => PathPolicy::LINKED,
-        });
+        let path = style.folder(&named);
         let open = || {
             let in_use = enter(&path)?;
             let (record, workspace) = (homes.join(WORKSPACE), policy.workspace().as_os_str());

@@ -22,6 +22,10 @@ pub(crate) struct PathRules {
     pub(crate) config_root: Option<PathBuf>,
     pub(crate) state_dir: Option<PathBuf>,
     pub(crate) unprotect: Vec<PathEntry>,
+    pub(crate) programs: Vec<PathBuf>,
+    pub(crate) caches: Vec<PathBuf>,
+    pub(crate) credentials: Vec<PathBuf>,
+    pub(crate) shadowed: Vec<PathBuf>,
 }
 
 #[derive(Clone, Default)]
@@ -30,6 +34,8 @@ pub(crate) struct EnvironmentRules {
     /// A name with no value is passed through.
     pub(crate) chosen: Vec<(String, Option<OsString>)>,
     pub(crate) allow_list: Option<Vec<String>>,
+    /// Those that commands do not get, though they hold no secret.
+    pub(crate) unset: Vec<OsString>,
     pub(crate) secrets: Vec<(String, String)>,
     /// Names and paths.
     pub(crate) revealed: Vec<String>,
@@ -63,6 +69,9 @@ pub(crate) struct Execution {
     pub(crate) throwaway_home: bool,
     /// The MCP server whose private home this is.
     pub(crate) server: Option<String>,
+    /// The name of a wrapped agent's private home.
+    pub(crate) agent_home: Option<String>,
+    pub(crate) expected_in_home: Vec<PathBuf>,
     pub(crate) accept_loss: Vec<String>,
     pub(crate) helper_path: Option<PathBuf>,
 }

@@ -8,11 +8,14 @@ use std::sync::Arc;
 use pinfold_gate::{Gate, Secret, SecretScope};
 use pinfold_policy::git::Remotes;
 use pinfold_policy::lending::{self, Audience, Credential, SecretRule, SecretSource};
-use pinfold_policy::{Paths, Secrets, Source};
+use pinfold_policy::{Notice, Paths, Secrets, Source};
 
 use crate::Error;
 use crate::error::Result;
 use crate::options::SecretRules;
+
+const NO_GATE: &str = "only the gate can put a secret in, and there is none with --no-sandbox or \
+                       --unrestricted-network";
 
 pub(super) struct Lender {
     paths: Paths,
@@ -78,10 +81,7 @@ impl Lender {
     fn lend(&mut self, rules: &[(SecretRule, Source)], may_end_jobs: bool) -> Result<()> {
         let Some(gate) = self.gate.clone() else {
             return rules.first().map_or(Ok(()), |(rule, _)| {
-                Err(Error::invalid(format!(
-                    "cannot lend {rule}: only the gate can put a secret in, and there is none with \
-                     --no-sandbox or --unrestricted-network"
-                )))
+                Err(Error::invalid(format!("cannot lend {rule}: {NO_GATE}")))
             });
         };
         let policy = self.paths.current();
@@ -98,6 +98,35 @@ impl Lender {
                 ));
             }
         }
+        self.hand_over(&gate, ready, notices, may_end_jobs)?;
+        for rule in rules.iter().filter(|it| it.0.is_for_remotes()) {
+            if !self.for_remotes.contains(rule) {
+                self.for_remotes.push(rule.clone());
+            }
+        }
+        Ok(())
+    }
+
+    /// Lends a wrapped agent's key, and returns its placeholder.
+    pub(super) fn lend_key(&mut self, key: Credential) -> Result<String> {
+        let name = key.name.clone();
+        let failed = |why| Error::invalid(format!("cannot lend {name}: {why}"));
+        let gate = self.gate.clone().ok_or_else(|| failed(NO_GATE.into()))?;
+        let secret = self.secret(&key).map_err(failed)?;
+        let placeholder = secret.placeholder().to_owned();
+        let ready = vec![(secret, key, &Source::BuiltIn)];
+        self.hand_over(&gate, ready, Vec::new(), true)?;
+        Ok(placeholder)
+    }
+
+    fn hand_over(
+        &mut self,
+        gate: &Gate,
+        ready: Vec<(Secret, Credential, &Source)>,
+        notices: Vec<Notice>,
+        may_end_jobs: bool,
+    ) -> Result<()> {
+        let (policy, is_idle) = (self.paths.current(), ready.is_empty() && notices.is_empty());
         let mut loans = policy.loans().clone();
         let mut planned = Vec::new();
         for (secret, credential, source) in ready {
@@ -117,15 +146,8 @@ impl Lender {
                 gate.lend(secret, source.clone()).map_err(Error::invalid)?;
             }
         }
-        for rule in rules.iter().filter(|it| it.0.is_for_remotes()) {
-            if !self.for_remotes.contains(rule) {
-                self.for_remotes.push(rule.clone());
-            }
-        }
         let trust = gate.trust();
-        if rules.is_empty()
-            && trust.as_ref().map(Arc::as_ptr) == self.trust.as_ref().map(Arc::as_ptr)
-        {
+        if is_idle && trust.as_ref().map(Arc::as_ptr) == self.trust.as_ref().map(Arc::as_ptr) {
             return Ok(());
         }
         loans.trust = trust.clone().map(|it| Arc::new(Trust(it)) as _);

@@ -16,6 +16,7 @@ use pinfold_files::{CommandView, ErrorCode, Files, Seen, ToolError};
 use pinfold_gate::{Destination, Gate, HostSockets, Request};
 use pinfold_policy::diagnostics::{Withheld, refusals, refusals_despite_success};
 use pinfold_policy::git::Surroundings;
+use pinfold_policy::lending::Credential;
 use pinfold_policy::{Paths, Secrets, Source, lock};
 use pinfold_sandbox::{Backend, Executor, Prefork};
 
@@ -303,6 +304,11 @@ impl Sandbox {
     /// The values that must stay out of results.
     pub(crate) fn secrets(&self) -> &Secrets {
         &self.0.secrets
+    }
+
+    /// Returns the placeholder.
+    pub(crate) fn lend_key(&self, key: Credential) -> Result<String, Error> {
+        lock(&self.0.lender).lend_key(key)
     }
 
     pub(crate) fn seen(&self) -> &Seen {

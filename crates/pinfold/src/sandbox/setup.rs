@@ -77,6 +77,7 @@ impl Sandbox {
                 .variables
                 .iter()
                 .map(|(n, v)| (n.to_owned(), v.to_owned()))
+                .filter(|(name, _)| !options.environment.unset.contains(name))
                 .collect(),
             network: gate
                 .clone()
@@ -163,6 +164,7 @@ pub(super) fn sandbox_config(options: &Options) -> Config {
         allow_loopback: network.allow_loopback,
         helper_path: execution.helper_path.clone(),
         accept_loss: execution.accept_loss.clone(),
+        expected_in_home: execution.expected_in_home.clone(),
         ..Config::default()
     }
 }
@@ -182,6 +184,10 @@ fn path_options(options: &Options, variables: Variables) -> PathOptions {
     paths.config_root = rules.config_root;
     paths.state_dir = rules.state_dir;
     paths.unprotect = rules.unprotect;
+    paths.programs = rules.programs;
+    paths.caches = rules.caches;
+    paths.credentials = rules.credentials;
+    paths.shadowed = rules.shadowed;
     paths.accept_loss = options.execution.accept_loss.clone();
     paths.private_home = private_home(options);
     paths.variables = variables;
@@ -192,6 +198,7 @@ fn path_options(options: &Options, variables: Variables) -> PathOptions {
 fn private_home(options: &Options) -> Option<String> {
     let of_server = |name| format!("mcp-{:.16x}", Sha256::digest(name));
     let name = options.execution.server.as_ref().map(of_server);
+    let name = name.or_else(|| options.execution.agent_home.clone());
     (!options.execution.throwaway_home).then(|| name.unwrap_or_else(|| "main".into()))
 }
 

@@ -235,6 +235,10 @@ impl Journal {
         self.note(path, &None, |it| it.left = vec![left])
     }
 
+    pub(super) fn has_open_files(&self) -> bool {
+        self.touched.values().any(Touched::is_open)
+    }
+
     /// The files that are as they were, though a change to them was announced and may yet come.
     /// Without `links`, only those that are still open.
     pub(super) fn pending(&self, links: bool) -> Vec<PathBuf> {

@@ -1,8 +1,9 @@
 //! Gives each write to a step, and completes the step's segments.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use pinfold_policy::notice::Cause;
 use pinfold_policy::{Notice, PathPolicy, Paths, Write};
@@ -44,6 +45,11 @@ struct State {
     step: Header,
     /// Calls then join the step.
     is_turn: bool,
+    /// So long with no write ends the step, where nothing else tells when a turn does.
+    pause: Option<Duration>,
+    last_write: Option<Instant>,
+    /// The steps that it has recorded.
+    steps: BTreeSet<u64>,
     calls: usize,
     /// Those of the `calls` that undo must not interrupt.
     tool_calls: usize,
@@ -92,6 +98,19 @@ impl Recorder {
     /// Makes one step of all calls until the next turn. It touches no file.
     pub(crate) fn begin_turn(&self, prompt: &str) {
         *lock(&self.shared.turn) = Some(prompt.into());
+    }
+
+    /// Begins a new step whenever a write follows so long a `pause`.
+    pub(crate) fn split_at_pauses(&self, pause: Duration) {
+        self.state().pause = Some(pause);
+    }
+
+    pub(crate) fn is_quiet_for(&self, time: Duration) -> bool {
+        self.state().is_quiet_for(time)
+    }
+
+    pub(crate) fn steps(&self) -> BTreeSet<u64> {
+        self.state().steps.clone()
     }
 
     /// Begins a step, unless a turn or another tool call has one under way.
@@ -146,10 +165,18 @@ impl Recorder {
         if let Some(journal) = &mut state.journal {
             state.writes.closes.report(journal)?;
         }
+        // Later writes to a file that is open would pass for the user's, so the step waits for it.
+        if state.pause.is_some_and(|it| state.is_quiet_for(it))
+            && !state.journal.as_ref().is_some_and(Journal::has_open_files)
+        {
+            self.cut(state, Carry::Nothing);
+            state.step.step = 0;
+        }
         let site = Site { policy, store };
         let Some(covered) = state.writes.judge(site, state.journal.as_ref(), write)? else {
             return Ok(());
         };
+        state.last_write = Some(Instant::now());
         // What the user has put there is about to be destroyed too, so it needs a record of its own.
         if (state.journal.as_ref()).map_or(Ok(false), |it| covered.follows_the_user(it))? {
             self.cut(state, Carry::Unsettled);
@@ -165,6 +192,7 @@ impl Recorder {
         state.step.time = Header::now();
         let journal = Journal::start(store, &store.lock()?, state.step.clone())?;
         state.step.step = journal.header.step;
+        state.steps.insert(state.step.step);
         if !state.is_tended {
             let (paths, shared) = (self.paths.clone(), Arc::downgrade(&self.shared));
             std::thread::Builder::new().spawn(move || tend(&paths, &shared))?;
@@ -209,7 +237,9 @@ impl Recorder {
         self.cut(state, Carry::Nothing);
         let (policy, store) = (&self.paths.current(), &self.store(state)?);
         state.step.time = Header::now();
-        state.scan.start(Site { policy, store }, &mut state.step)
+        state.scan.start(Site { policy, store }, &mut state.step)?;
+        state.steps.insert(state.step.step);
+        Ok(())
     }
 
     fn end_call(&self, is_tool: bool) {
@@ -252,6 +282,10 @@ enum Carry {
 }
 
 impl State {
+    fn is_quiet_for(&self, time: Duration) -> bool {
+        self.last_write.is_none_or(|it| it.elapsed() >= time)
+    }
+
     fn tell(&mut self, notice: Notice) {
         if self.notices.len() < MOST_NOTICES && !self.notices.contains(&notice) {
             self.notices.push(notice);

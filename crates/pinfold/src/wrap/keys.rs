@@ -1,0 +1,239 @@
+//! Finds the user's API keys and base URLs, and keeps the keys out of the agent's copies.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use pinfold_policy::lending::Credential;
+use pinfold_policy::{Variables, dotenv};
+use serde_json::Value;
+
+use super::document;
+use super::layout::Layout;
+use super::pattern::Pattern;
+use super::profile::{Origin, Profile};
+use crate::Sandbox;
+use crate::error::{Error, Result};
+
+/// The provider whose keys and URLs are named by the `*` in each of its places.
+const EACH: &str = "*";
+
+/// A shorter text in a file is a word such as `ollama`, which a local server takes for a key.
+const SHORTEST_IN_FILE: usize = 10;
+/// The gate lends none that is shorter.
+const SHORTEST: usize = 6;
+
+/// Claude Code remembers that it may use a key by so much of its end.
+const REMEMBERED: usize = 20;
+
+/// What stands for a key that has no host to go to.
+const WITHHELD: &str = "withheld-by-pinfold";
+
+/// What the user has for each provider.
+#[derive(Default)]
+pub(super) struct Keys {
+    providers: BTreeMap<String, Account>,
+    /// Each file's name, and the keys of those that hold one.
+    places: BTreeMap<PathBuf, Vec<Pattern>>,
+    /// The variables that the agent needs as they are.
+    pub(super) passed: BTreeSet<String>,
+}
+
+#[derive(Default)]
+struct Account {
+    /// Each value, and the variable that holds it.
+    keys: BTreeSet<(String, Option<String>)>,
+    hosts: Vec<String>,
+    urls: Vec<String>,
+}
+
+/// Each key's placeholder.
+pub(super) struct Placeholders {
+    pairs: Vec<(String, String)>,
+    places: BTreeMap<PathBuf, Vec<Pattern>>,
+}
+
+impl Keys {
+    /// Reads the user's own variables and files, and never a project's.
+    pub(super) fn find(profile: &Profile, layout: &Layout, variables: &Variables) -> Result<Self> {
+        let (mut found, mut files) = (Self::default(), BTreeMap::new());
+        for (provider, own) in &profile.providers {
+            let hosts = own.hosts.iter().map(|it| it.0.clone());
+            found.account(provider).hosts.extend(hosts);
+            let keys = own.keys.iter().map(|origin| (origin, true));
+            for (origin, is_key) in keys.chain(own.urls.iter().map(|origin| (origin, false))) {
+                let (name, pattern) = match origin {
+                    Origin::Variable(name) => {
+                        found.add_variable(provider, name, is_key, variables);
+                        continue;
+                    }
+                    Origin::File(name, pattern) => (name, pattern),
+                };
+                if !files.contains_key(name) {
+                    files.insert(name, read(&layout.host(name))?);
+                }
+                for (key, text) in document::find(&files[name], pattern) {
+                    let named = key.get(pattern.literal().count()).copied();
+                    let provider = named.filter(|_| provider == EACH).unwrap_or(provider);
+                    match reference(text, variables) {
+                        Some(name) => found.add_variable(provider, name, is_key, variables),
+                        None if !is_key => found.add_url(provider, text),
+                        None if text.len() < SHORTEST_IN_FILE || text.starts_with(['!', '{']) => {}
+                        None => {
+                            (found.account(provider).keys).insert((text.trim().into(), None));
+                            let places = found.places.entry(name.to_path_buf()).or_default();
+                            places.push(pattern.clone());
+                        }
+                    }
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// Whether the agent has no way to a model but a login.
+    pub(super) fn is_empty(&self) -> bool {
+        (self.providers.values()).all(|it| it.keys.is_empty() && it.urls.is_empty())
+    }
+
+    /// The user's base URLs, whose servers may need no key.
+    pub(super) fn urls(&self) -> impl Iterator<Item = &String> {
+        self.providers.values().flat_map(|it| &it.urls)
+    }
+
+    /// The names of the files that hold a key.
+    pub(super) fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.places.keys()
+    }
+
+    /// Lends each key to its provider's base URLs or, with none, to the provider.
+    pub(super) fn lend(self, sandbox: &Sandbox) -> Result<Placeholders> {
+        let mut placeholders = BTreeMap::new();
+        for (provider, Account { keys, hosts, urls }) in &self.providers {
+            for (value, variable) in keys {
+                let placeholder = placeholders.entry(value).or_insert(WITHHELD.to_owned());
+                let name = (variable.clone()).unwrap_or_else(|| format!("the {provider} key"));
+                for host in if urls.is_empty() { hosts } else { urls } {
+                    *placeholder = sandbox.lend_key(Credential::for_host(&name, value, host))?;
+                }
+            }
+        }
+        let pairs = placeholders.into_iter().map(|(key, it)| (key.clone(), it));
+        let mut pairs = Vec::from_iter(pairs.filter(|(key, _)| key.len() >= SHORTEST_IN_FILE));
+        // One key may hold another.
+        pairs.sort_by_key(|(key, _)| std::cmp::Reverse(key.len()));
+        Ok(Placeholders {
+            pairs,
+            places: self.places,
+        })
+    }
+
+    fn account(&mut self, provider: &str) -> &mut Account {
+        self.providers.entry(provider.into()).or_default()
+    }
+
+    fn add_variable(&mut self, provider: &str, name: &str, is_key: bool, variables: &Variables) {
+        let value = variables.get(name).and_then(|it| it.to_str());
+        match value.map_or("", str::trim) {
+            "" => {}
+            key if is_key && key.len() >= SHORTEST => {
+                (self.account(provider).keys).insert((key.into(), Some(name.into())));
+            }
+            _ if is_key => _ = self.passed.insert(name.into()),
+            url => self.add_url(provider, url),
+        }
+    }
+
+    fn add_url(&mut self, provider: &str, url: &str) {
+        if url.starts_with("http://") || url.starts_with("https://") {
+            self.account(provider).urls.push(url.into());
+        }
+    }
+}
+
+impl Placeholders {
+    /// The agent's copy of the file `name`.
+    pub(super) fn mask(&self, name: &Path, bytes: &[u8]) -> io::Result<Vec<u8>> {
+        let text = dotenv::decode(bytes);
+        let masked = self.mask_text(&text);
+        let masked = if masked == text {
+            bytes
+        } else {
+            masked.as_bytes()
+        };
+        // Escapes can spell a key in ways that a search does not find.
+        match self.pairs.iter().any(|it| self.has(name, masked, &it.0)) {
+            true => Err(io::Error::other("write its API key with no escapes")),
+            false => Ok(masked.into()),
+        }
+    }
+
+    fn mask_text(&self, text: &str) -> String {
+        let end = |it: &'_ str| {
+            it.get(it.len().saturating_sub(REMEMBERED)..)
+                .map(str::to_owned)
+        };
+        let whole = self.pairs.iter().cloned();
+        let ends = (self.pairs.iter()).filter_map(|(key, shown)| end(key).zip(end(shown)));
+        (whole.chain(ends)).fold(text.into(), |text: String, it| text.replace(&it.0, &it.1))
+    }
+
+    /// Puts back each key whose placeholder is still where it was, and nowhere else. One that was
+    /// moved, into a hook for example, stays a placeholder.
+    pub(super) fn unmask(&self, name: &Path, bytes: Vec<u8>, host: &[u8]) -> Vec<u8> {
+        let host = dotenv::decode(host);
+        let lines = |text: &str, word: &str| -> Vec<String> {
+            let lines = text.lines().filter(|line| line.contains(word));
+            (lines.map(|line| line.replace(word, "").trim().to_owned())).collect()
+        };
+        self.pairs.iter().fold(bytes, |bytes, (key, shown)| {
+            let Some(text) = str::from_utf8(&bytes).ok().filter(|it| it.contains(shown)) else {
+                return bytes;
+            };
+            let is_in_place = lines(text, shown) == lines(&host, key)
+                || (self.has(name, &bytes, shown)
+                    && text.matches(shown).count() == host.matches(key).count());
+            match is_in_place {
+                true => text.replace(shown, key).into(),
+                false => bytes,
+            }
+        })
+    }
+
+    /// Whether the copy of the file `name` has one.
+    pub(super) fn stand_in(&self, name: &Path) -> bool {
+        self.places.contains_key(name)
+    }
+
+    pub(super) fn are_in(&self, value: &Value) -> bool {
+        let text = value.to_string();
+        self.pairs.iter().any(|(_, shown)| text.contains(shown))
+    }
+
+    /// Whether the file `name` has `key` at a place for keys.
+    fn has(&self, name: &Path, bytes: &[u8], key: &str) -> bool {
+        self.places.get(name).is_some_and(|places| {
+            let file = document::parse(name, bytes).unwrap_or_default();
+            let mut found = places.iter().flat_map(|it| document::find(&file, it));
+            found.any(|(_, text)| text.trim() == key)
+        })
+    }
+}
+
+/// A file whose keys cannot be found cannot be shown, so that is an error.
+fn read(path: &Path) -> Result<Value> {
+    match document::read(path).and_then(|bytes| document::parse(path, &bytes)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Value::Null),
+        read => {
+            read.map_err(|why| Error::invalid(format!("cannot read {}: {why}", path.display())))
+        }
+    }
+}
+
+/// The variable that a setting stands for: `$NAME`, `${NAME}`, `{env:NAME}` or `NAME`.
+fn reference<'t>(text: &'t str, variables: &Variables) -> Option<&'t str> {
+    let braced = |start| text.strip_prefix(start)?.strip_suffix('}');
+    let marked = (braced("${").or(braced("{env:"))).or(text.strip_prefix('$'));
+    let is_shouted = text.contains('_') && text.chars().all(|c| c == '_' || c.is_ascii_uppercase());
+    marked.or((is_shouted || variables.get(text).is_some()).then_some(text))
+}
