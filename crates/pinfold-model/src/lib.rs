@@ -9,6 +9,7 @@ mod catalog;
 mod conversation;
 mod error;
 mod exchange;
+mod foreign;
 #[cfg(any(test, feature = "fuzzing"))]
 #[doc(hidden)]
 pub mod fuzzing;
@@ -21,9 +22,11 @@ mod price;
 mod provider;
 mod sse;
 
+pub use api::UsageReader;
 pub use conversation::Conversation;
 pub use error::{Error, ErrorKind};
 pub use exchange::{Delta, Exchange, Finish, Reply};
+pub use foreign::{Endpoint, ForeignRequest, Prices};
 pub use http::{http_client, root_cause};
 pub use message::{Block, Message, Part, ToolCall, ToolResult, ToolSpec};
 pub use model::Model;

@@ -14,11 +14,13 @@ mod placeholder;
 mod scope;
 
 use std::fmt;
+use std::sync::Arc;
 
 pub(crate) use self::echo::{Mask, MaskedStream};
 pub use self::scope::SecretScope;
 pub(crate) use self::scope::Upload;
 use crate::error::{Cause, Error};
+use crate::meter::Meter;
 use crate::rules::{Destination, HostRule};
 
 /// A shorter value would turn up in responses by chance, and masking it would damage them.
@@ -36,6 +38,7 @@ pub struct Secret {
     /// Besides the usual ones, in lower case.
     headers: Vec<String>,
     pub(crate) scope: SecretScope,
+    pub(crate) meter: Option<Arc<dyn Meter>>,
 }
 
 /// A request that went out with a secret's real value.
@@ -64,6 +67,7 @@ impl Secret {
             placeholder: stand_in.clone(),
             stand_in,
             headers: Vec::new(),
+            meter: None,
             scope,
         })
     }
@@ -77,6 +81,13 @@ impl Secret {
         }
         self.headers.push(header);
         Ok(self)
+    }
+
+    /// Has `meter` decide on every request to its hosts, also on one that does not carry it.
+    #[must_use]
+    pub fn metered(mut self, meter: Arc<dyn Meter>) -> Self {
+        self.meter = Some(meter);
+        self
     }
 
     /// Takes the placeholder of `other`. A request gets the first secret whose scope covers it.

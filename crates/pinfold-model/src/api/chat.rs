@@ -277,7 +277,7 @@ fn starts_another(current: &ToolCall, id: &str, name: &str, more: &str) -> bool 
     (new_id || new_name || new_arguments) && is_json_object(&current.arguments)
 }
 
-fn note_usage(usage: &Value, progress: &mut Progress) {
+pub(super) fn note_usage(usage: &Value, progress: &mut Progress) {
     let Some(input) = usage["prompt_tokens"].as_u64() else {
         return;
     };

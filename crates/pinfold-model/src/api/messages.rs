@@ -250,7 +250,7 @@ impl Growing {
 }
 
 /// Counts are running totals, and a later event leaves out those that have not changed.
-fn note_state(message: &Value, usage: &Value, progress: &mut Progress) {
+pub(super) fn note_state(message: &Value, usage: &Value, progress: &mut Progress) {
     let totals = &mut progress.usage;
     for (name, total) in [
         ("input_tokens", &mut totals.input_tokens),

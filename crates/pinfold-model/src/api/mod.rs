@@ -7,12 +7,14 @@ mod messages;
 mod quirks;
 mod responses;
 mod schema;
+mod usage;
 
 use std::collections::VecDeque;
 
 use serde_json::{Map, Value, json};
 
 pub(crate) use self::quirks::{KnownQuirks, Quirk, Quirks};
+pub use self::usage::UsageReader;
 use crate::{Block, Delta, Finish, Message, Model, ToolSpec, Usage};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

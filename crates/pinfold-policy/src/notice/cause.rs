@@ -59,6 +59,8 @@ pub enum Cause {
     CertificateRefused,
     /// The destination was sent the placeholder of this secret, which is bound to these hosts.
     PlaceholderUnbound(String, String),
+    /// A budget keeps a request from being sent, for this reason.
+    OverBudget(String),
 
     /// Changes to these files, and to so many more, wait for review, and commands see them or
     /// not. The path is the first.
@@ -196,7 +198,8 @@ impl Cause {
             Held(..) => NoticeKind::Held,
             Planted | ConfigRedirected(_) => NoticeKind::Planted,
             NotHeld(_) | PrivateWrite(_) | InPrivateHome { .. } => NoticeKind::WriteDiscarded,
-            OverMemory(_)
+            OverBudget(_)
+            | OverMemory(_)
             | OverProcesses(_)
             | OverTempSpace(_)
             | OutputDropped { .. }

@@ -111,6 +111,7 @@ impl fmt::Display for Notice {
                 "The placeholder of {name} was sent to {it}, a host that it is not bound to, and so \
                  stayed a placeholder. The real value goes only to {hosts}."
             ),
+            Cause::OverBudget(why) => format!("A request to {it} was not sent, since {why}"),
             Cause::PortTaken => format!(
                 "{it} is allowed, but could not be reached: a server in the sandbox has that port \
                  on all addresses. Bind it to 127.0.0.1, or connect through $HTTPS_PROXY"

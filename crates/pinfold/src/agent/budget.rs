@@ -115,6 +115,11 @@ impl Budget {
         lock(&self.0.ledger).spent.requests
     }
 
+    /// Whether no request is in flight.
+    pub(crate) fn is_idle(&self) -> bool {
+        lock(&self.0.ledger).held.requests == 0
+    }
+
     /// Takes on what a stored session has spent.
     pub(crate) fn adopt(&self, session: &str, tally: &Tally) {
         self.change(|ledger| {
@@ -126,18 +131,15 @@ impl Budget {
     }
 
     /// Sets a request's worst case aside. While others hold what it needs, it waits for them.
-    pub(crate) async fn reserve<'a>(
-        &'a self,
-        quote: Quote<'a>,
-    ) -> Result<Reservation<'a>, Refusal> {
+    pub(crate) async fn reserve(&self, quote: Quote<'_>) -> Result<Reservation, Refusal> {
         loop {
             let mut changed = pin!(self.0.changed.notified());
             changed.as_mut().enable();
             let granted = lock(&self.0.ledger).try_reserve(&quote)?;
             if let Some((held, output_limit)) = granted {
                 return Ok(Reservation {
-                    budget: self,
-                    session: quote.session,
+                    budget: self.clone(),
+                    session: quote.session.to_owned(),
                     held,
                     charge: Spend::of(quote.guess, false),
                     output_limit,
@@ -215,28 +217,28 @@ fn highest(most: u64, fits: impl Fn(u64) -> bool) -> u64 {
 }
 
 /// The right to send one request. Dropping it trades what was set aside for the charge.
-pub(crate) struct Reservation<'a> {
-    budget: &'a Budget,
-    session: &'a str,
+pub(crate) struct Reservation {
+    budget: Budget,
+    session: String,
     held: Money,
     charge: Spend,
     /// The most output that has been paid for, under a limit on cost.
     pub(crate) output_limit: Option<u64>,
 }
 
-impl Reservation<'_> {
+impl Reservation {
     /// Records what the request cost. Only one that got its reply counts as a turn.
     pub(crate) fn settle(mut self, cost: Option<f64>, answered: bool) {
         self.charge = Spend::of(cost, answered);
     }
 }
 
-impl Drop for Reservation<'_> {
+impl Drop for Reservation {
     fn drop(&mut self) {
         self.budget.change(|ledger| {
             ledger.held.cost -= self.held;
             ledger.held.requests -= 1;
-            ledger.charge(self.session, self.charge);
+            ledger.charge(&self.session, self.charge);
         });
     }
 }

@@ -19,7 +19,7 @@
 //! ```
 
 mod approvals;
-mod budget;
+pub(crate) mod budget;
 mod client;
 mod driver;
 mod error;

@@ -1,5 +1,6 @@
 //! `pinfold wrap`, with the built-in profiles and a shell script in each agent's place.
 
+mod budget;
 mod history;
 mod keys;
 mod mixed;

@@ -9,6 +9,7 @@ use hyper::body::{Body as _, Bytes, Frame, Incoming, SizeHint};
 
 use super::headers;
 use crate::lend::{Mask, MaskedStream};
+use crate::meter::Tap;
 
 /// The bytes at hand, then the rest as it arrives, then the trailers.
 #[derive(Default)]
@@ -19,6 +20,7 @@ pub(super) struct Body {
     masked: Option<MaskedStream>,
     /// Set for gRPC, whose messages must not wait for the next one.
     messages: Option<Messages>,
+    tap: Option<Box<dyn Tap>>,
 }
 
 impl Body {
@@ -35,6 +37,10 @@ impl Body {
             messages: is_grpc.then(Messages::default),
             ..self
         }
+    }
+
+    pub(super) fn tapped(self, tap: Option<Box<dyn Tap>>) -> Self {
+        Self { tap, ..self }
     }
 
     /// With `bytes` in front.
@@ -61,6 +67,8 @@ impl Body {
         self.rest
             .take_if(|rest| data.is_none() || rest.is_end_stream());
         self.at_hand = data.unwrap_or_default();
+        self.tap.iter_mut().for_each(|tap| tap.read(&self.at_hand));
+        self.tap.take_if(|_| self.rest.is_none());
         if let Some(stream) = &mut self.masked {
             let mut messages = self.messages.iter_mut();
             let ends_message = messages.any(|it| it.end_with(&self.at_hand));

@@ -18,12 +18,16 @@ use super::server::{Server, Unanswered};
 use super::websocket::Upgraded;
 use crate::admission::Admission;
 use crate::lend::{Mask, Secret, Upload};
+use crate::meter::{Meter, MeteredRequest, Tap};
 use crate::notices::Incident;
 use crate::rules::{Decision, Destination, Reason, Request};
 use crate::serve::{Connector, LINGER};
 
 /// How much of a body is read before a request is judged by it.
 const MAX_UPLOAD_BYTES: usize = 1 << 20;
+
+/// The same, for a meter. Model providers take no more.
+const MAX_METERED_BYTES: usize = 32 << 20;
 
 /// The requests of one connection.
 pub(super) struct Exchange {
@@ -39,6 +43,8 @@ enum Stop {
     Refused(Box<Decision>),
     Malformed,
     Failed(Cause),
+    /// A meter has turned it away.
+    Declined(StatusCode, String),
     /// The client's connection breaks, as the server's did.
     Broken(io::Error),
 }
@@ -80,11 +86,8 @@ impl Exchange {
                 self.admission().record(&decision);
                 (StatusCode::FORBIDDEN, self.admission().explain(&decision))
             }
-            Err(Stop::Failed(cause)) => {
-                let notice = cause.connecting(self.to.to_string(), None);
-                self.admission().report(Incident::Limit(notice.clone()));
-                (StatusCode::BAD_GATEWAY, notice.to_string())
-            }
+            Err(Stop::Failed(cause)) => (StatusCode::BAD_GATEWAY, self.report(cause)),
+            Err(Stop::Declined(status, why)) => (status, self.report(Cause::OverBudget(why))),
         };
         // Closing with bytes unread would reset the connection, and could lose the answer.
         let drain = async { while !waits_to_send && matches!(body.next().await, Ok(Some(_))) {} };
@@ -117,11 +120,25 @@ impl Exchange {
 
         let bound = self.admission().secrets_bound_to(&self.to);
         let (mut upload, mut _place) = (Upload::default(), None);
-        if bound.iter().any(|it| it.scope.reads_body(&request)) {
+        let meter = bound.iter().find_map(|it| it.meter.clone());
+        if meter.is_some() || bound.iter().any(|it| it.scope.reads_body(&request)) {
             _place = self.connector.uploads.acquire().await.ok();
-            upload = read_upload(&head.headers, body).await?;
+            let most = meter.as_ref().map_or(MAX_UPLOAD_BYTES, |_| MAX_METERED_BYTES);
+            upload = read_upload(&head.headers, body, most).await?;
         }
         let loans = self.judge(&request, &head.headers, &bound, &mut upload)?;
+        let mut tap = None;
+        if let Some(meter) = meter {
+            let is_plain = !upgrades && !headers::is_encoded(&head.headers);
+            upload.is_whole &= is_plain && request.doubt.is_none();
+            let admitted = self.consult(meter, &request, &loans, &mut upload).await;
+            // On this status, a client that prefers WebSocket goes on without it.
+            let status = match upgrades {
+                true => StatusCode::UPGRADE_REQUIRED,
+                false => StatusCode::PAYMENT_REQUIRED,
+            };
+            tap = admitted.map_err(|why| Stop::Declined(status, why))?;
+        }
         let sent = lend(&request, &mut head.headers, &loans)?;
 
         let body = std::mem::take(body).after(upload.bytes);
@@ -135,10 +152,15 @@ impl Exchange {
         let client_side = upgrades.then(|| hyper::upgrade::on(&mut outgoing));
         let lent = Vec::from_iter(loans.iter().flatten());
         let tell = || {
+            tap.iter_mut().for_each(|tap| tap.sent());
             lent.iter()
                 .for_each(|it| self.admission().record_use(it, &request))
         };
         let mut response = self.server.send(outgoing, tell).await?;
+        if let Some(tap) = &mut tap {
+            let media_type = headers::media_type(response.headers());
+            tap.answered(response.status().as_u16(), &media_type);
+        }
 
         // Also when this request carried no secret, since the server may have kept an earlier one's.
         let bound = Vec::from_iter(bound.iter().map(Arc::as_ref));
@@ -153,7 +175,36 @@ impl Exchange {
             });
         }
         headers::rewrite_hop(response.headers_mut(), switches);
-        pass_on(response, mask)
+        Ok(pass_on(response, mask)?.map(|body| body.tapped(tap)))
+    }
+
+    /// The meter may change `upload`, if that is whole.
+    async fn consult(
+        &self,
+        meter: Arc<dyn Meter>,
+        request: &Request,
+        loans: &Loans,
+        upload: &mut Upload,
+    ) -> Result<Option<Box<dyn Tap>>, String> {
+        let scheme = if self.is_tls { "https" } else { "http" };
+        let asked = meter.admit(MeteredRequest {
+            method: request.method.clone(),
+            url: format!("{scheme}://{}{}", self.to, request.canonical_path()),
+            has_secret: loans.iter().flatten().any(|it| it.meter.is_some()),
+            body: upload.is_whole.then(|| upload.bytes.clone()),
+        });
+        let admitted = asked.await?;
+        if let Some(body) = admitted.body.filter(|_| upload.is_whole) {
+            upload.bytes = body;
+        }
+        Ok(admitted.tap)
+    }
+
+    /// Leaves a notice, and returns its text.
+    fn report(&self, cause: Cause) -> String {
+        let notice = cause.connecting(self.to.to_string(), None);
+        self.admission().report(Incident::Limit(notice.clone()));
+        notice.to_string()
     }
 
     /// Which secrets the request gets, if it may go at all.
@@ -225,9 +276,9 @@ fn first_in_scope<'a>(
     refusal.map_or(Ok(None), Err)
 }
 
-async fn read_upload(headers: &HeaderMap, body: &mut Body) -> Result<Upload, Stop> {
+async fn read_upload(headers: &HeaderMap, body: &mut Body, most: usize) -> Result<Upload, Stop> {
     let mut bytes = Vec::new();
-    while bytes.len() < MAX_UPLOAD_BYTES
+    while bytes.len() < most
         && let Some(data) = body.next().await.map_err(|_| Stop::Malformed)?
     {
         bytes.extend_from_slice(&data);

@@ -193,7 +193,7 @@ impl Agent {
 
     fn account(
         &self,
-        reservation: Reservation<'_>,
+        reservation: Reservation,
         model: &Model,
         usage: Usage,
         cost_usd: Option<f64>,
