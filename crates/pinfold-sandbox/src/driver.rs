@@ -27,6 +27,8 @@ pub(crate) struct Context {
     pub(crate) helper: Arc<MountHelper>,
     pub(crate) notices: Notices,
     pub(crate) stand_ins: Arc<StandIns>,
+    #[cfg(target_os = "linux")]
+    pub(crate) edits: Arc<crate::monitor::edits::Edits>,
     /// The commands' `$TMPDIR`.
     pub(crate) tmpdir: PathBuf,
     /// The terminal of the attached command that the sandbox starts for.

@@ -154,8 +154,10 @@ impl Executor {
     /// What the user should know, such as that jobs were lost or that a change waits for review.
     /// Call it after each command. Each notice is returned once.
     pub fn take_notices(&self) -> Vec<Notice> {
-        let mut notices = self.0.held.settle();
         let sandboxes = lock(&self.0.state).sandboxes();
+        // First, since an edit may be held.
+        sandboxes.iter().for_each(|sandbox| sandbox.save_edits());
+        let mut notices = self.0.held.settle();
         sandboxes.iter().for_each(|sandbox| sandbox.settle());
         notices.extend(self.0.notices.take());
         notices.extend(self.0.paths.take_notices());
@@ -311,6 +313,13 @@ impl Shared {
         };
         Ok(Context {
             stand_ins: self.stand_ins().into(),
+            #[cfg(target_os = "linux")]
+            edits: Arc::new(crate::monitor::edits::Edits::new(
+                self.paths.clone(),
+                self.held.clone(),
+                self.config.journal.clone(),
+                self.notices.clone(),
+            )),
             paths: self.paths.clone(),
             held: self.held.clone(),
             config: Arc::clone(&self.config),

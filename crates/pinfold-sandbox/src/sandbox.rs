@@ -120,7 +120,7 @@ impl Sandbox {
             linger: self.context.config.session && !command.sealed,
             #[cfg(target_os = "linux")]
             is_viewer: is_monitored
-                && viewer::is_needed(&self.context.held, command.program.as_ref(), || {
+                && viewer::is_needed(&self.context, command.program.as_ref(), || {
                     command.args.first().cloned()
                 }),
             placement,
@@ -190,6 +190,12 @@ impl Sandbox {
         texts.map(|text| c_string("a variable", text)).collect()
     }
 
+    /// Saves what commands have written to their copies of credential files.
+    pub(crate) fn save_edits(&self) {
+        #[cfg(target_os = "linux")]
+        self.context.edits.save_all();
+    }
+
     pub(crate) fn settle(&self) {
         if let Some(live) = lock(&self.live).as_mut() {
             live.driver.settle(&self.context.paths.current());
@@ -212,6 +218,7 @@ impl Sandbox {
                 init.shut_down();
             }
         }
+        self.save_edits();
         closed
     }
 }
@@ -241,6 +248,14 @@ impl Live {
         let (init, socket) = Init::new(context)?;
         self.driver
             .start(&context.paths.current(), sealed, socket)?;
+        if context.paths.current().loans().need_a_monitor()
+            && self.driver.is_monitored() != Some(true)
+        {
+            return Err(Error::unavailable(
+                "commands cannot be shown placeholders for the workspace's secrets, since no \
+                 monitor runs here; --hide PATH keeps a file from them, and --reveal PATH shows it",
+            ));
+        }
         Ok(Arc::clone(slot.insert(Arc::new(init))))
     }
 }

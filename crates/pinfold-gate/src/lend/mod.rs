@@ -92,7 +92,11 @@ impl Secret {
 
     /// Takes the placeholder of `other`. A request gets the first secret whose scope covers it.
     pub fn sharing_placeholder(self, other: &Self) -> Self {
-        let placeholder = other.placeholder.clone();
+        self.with_placeholder(other.placeholder.clone())
+    }
+
+    /// Takes a placeholder that commands have already.
+    pub fn with_placeholder(self, placeholder: String) -> Self {
         Self {
             placeholder,
             ..self

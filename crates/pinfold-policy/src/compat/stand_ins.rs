@@ -11,7 +11,7 @@ use crate::lending::Loans;
 use crate::notice::Cause;
 use crate::paths::SettingsFile;
 use crate::tool_settings::Setting;
-use crate::{Access, Notice, PathPolicy, Rule};
+use crate::{Access, Notice, PathPolicy, Rule, Secrets, folder};
 
 /// They move a cache or the global installs. Where commands cannot write, the default serves better.
 #[rustfmt::skip]
@@ -39,7 +39,8 @@ pub struct StandIn {
 #[derive(Debug, Default)]
 pub struct StandIns {
     settings: Vec<StandIn>,
-    dotenv: Option<StandIn>,
+    /// As they were at the start. The monitor serves them as they are now.
+    credential_files: Vec<StandIn>,
     /// Whose placeholders they have.
     loans: Arc<Loans>,
 }
@@ -82,13 +83,13 @@ impl StandIns {
             all.extend(StandIn::new(policy, path, read));
         }
         let loans = Arc::clone(&policy.loans);
-        let dotenv = loans.dotenv().and_then(|path| {
-            let copy = || Some(loans.dotenv_copy(&read_users(policy, path).ok()??));
-            StandIn::new(policy, path, copy)
+        let credential_files = loans.copies().filter_map(|path| {
+            let read = || folder::read(path, Secrets::LARGEST_FILE);
+            StandIn::new(policy, path, || loans.copy(path, &read().ok()?).ok())
         });
         let copies = Self {
             settings: all,
-            dotenv,
+            credential_files: credential_files.collect(),
             loans,
         };
         (copies, notices)
@@ -99,9 +100,9 @@ impl StandIns {
         self.settings.iter()
     }
 
-    /// Those, and the workspace's `.env` if a secret in it is lent.
+    /// Those, and the workspace's files that have placeholders.
     pub fn all(&self) -> impl Iterator<Item = &StandIn> {
-        self.iter().chain(&self.dotenv)
+        self.iter().chain(&self.credential_files)
     }
 
     /// Whether they lack the placeholder of a secret that has been lent since they were made.
@@ -111,12 +112,12 @@ impl StandIns {
 
     /// Whether the one at the resolved `path` lies where git could take it for the user's own file.
     pub fn is_in_work_tree(&self, path: &Path) -> bool {
-        self.dotenv.as_ref().is_some_and(|it| it.resolved == path)
+        self.credential_files.iter().any(|it| it.resolved == path)
     }
 
     /// What commands read at the resolved `path`, unless they may read the user's own file.
     pub fn content(&self, policy: &PathPolicy, path: &Path) -> Option<&[u8]> {
-        let found = (self.all()).find(|it| it.path == path || it.resolved == path)?;
+        let found = (self.iter()).find(|it| it.path == path || it.resolved == path)?;
         let decision = policy.judge_for_commands(path);
         (!decision.access.can_read() && decision.rule != Rule::IgnoreFile).then_some(&found.content)
     }
@@ -134,7 +135,7 @@ impl StandIn {
         let mut hidden = policy.protected().filter(|it| it.access == Access::Hidden);
         let is_hidden = hidden.any(|it| {
             let is_for_its_secrets =
-                matches!(it.rule, Rule::Credentials | Rule::Lent) && it.origin == resolved;
+                (it.rule == Rule::Credentials || it.rule.hides_values()) && it.origin == resolved;
             !is_for_its_secrets
                 && (path.starts_with(&it.origin) || resolved.starts_with(&it.origin))
         });

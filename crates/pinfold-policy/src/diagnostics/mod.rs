@@ -155,9 +155,7 @@ impl<'a> Case<'a> {
         match (decision.access, intent) {
             // Commands read a copy.
             (_, Intent::Read) if has_stand_in && decision.rule != Rule::Hidden => None,
-            (_, Intent::Read) if self.policy.loans().dotenv() == Some(path) && !self.runs_git() => {
-                None
-            }
+            (_, Intent::Read) if self.policy.has_copy(path) && !self.runs_git() => None,
             (Access::Outside | Access::Hidden, _)
                 if has_stand_in && decision.rule != Rule::Hidden =>
             {

@@ -106,7 +106,10 @@ impl Held {
             return refuse(problem);
         } else if change.is_conflict || Content::at(path)? != change.before {
             return refuse("the host's file has changed since");
-        } else if !self.0.is_setup && !turn.policy.judge_resolved(path).access.can_write() {
+        } else if !self.0.is_setup
+            && !turn.policy.judge_resolved(path).access.can_write()
+            && !turn.policy.is_edited_by_copy(path)
+        {
             return refuse("it is now hidden, read-only or outside the writable roots");
         }
         turn.write_to_host(path, after)?;

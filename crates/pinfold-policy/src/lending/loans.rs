@@ -1,13 +1,14 @@
 //! What commands get in place of the values that are lent.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsString;
-use std::fmt;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{fmt, io};
 
 use super::{Credential, Place};
 use crate::notice::quoted;
+use crate::secrets::Placeholders;
 use crate::tool_settings::Setting;
 use crate::{Variables, dotenv};
 
@@ -37,7 +38,10 @@ pub struct Loans {
     /// Each remote's URL, and `USER:PASSWORD`.
     logins: BTreeMap<String, String>,
     files: BTreeSet<PathBuf>,
+    /// Absent if it is among the `credential_files`.
     dotenv: Option<PathBuf>,
+    /// Those in which every secret has a placeholder, whether it is lent or not.
+    pub(crate) credential_files: Option<Arc<Placeholders>>,
 }
 
 impl Loans {
@@ -52,6 +56,7 @@ impl Loans {
                 Place::Beside(text) => _ = self.settings.entry(text.clone()).or_insert(text),
                 Place::Helper(url, form) => _ = self.logins.insert(url, form.with(placeholder)),
                 Place::File(path) => _ = self.files.insert(path),
+                Place::Dotenv(path) if self.credential_file(&path).is_some() => {}
                 Place::Dotenv(path) => self.dotenv = Some(path),
             }
         }
@@ -83,12 +88,49 @@ impl Loans {
 
     /// The resolved files that hold a value, and so are hidden.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
-        self.files.iter().map(PathBuf::as_path).chain(self.dotenv())
+        self.files.iter().map(PathBuf::as_path).chain(self.copies())
     }
 
-    /// The one of those of which commands get a copy.
-    pub(crate) fn dotenv(&self) -> Option<&Path> {
-        self.dotenv.as_deref()
+    /// Those of them of which commands get a copy.
+    pub fn copies(&self) -> impl Iterator<Item = &Path> {
+        let files = self.credential_files.iter().flat_map(|it| it.files());
+        files.chain(self.dotenv.as_deref())
+    }
+
+    /// Whether a path that ends in `name` is likely to lead to one of those.
+    pub fn may_name_a_copy(&self, name: &OsStr) -> bool {
+        let is_usual = Placeholders::is_usual_name(name.as_ref());
+        (self.copies()).any(|it| is_usual || it.file_name() == Some(name))
+    }
+
+    /// Whether there are copies that only a monitor can give to commands.
+    pub fn need_a_monitor(&self) -> bool {
+        self.credential_files.is_some()
+    }
+
+    /// The placeholder that `value` must have if it is lent, since the copies show that one.
+    pub fn placeholder_for(&self, value: &str) -> Option<String> {
+        Some(self.credential_files.as_ref()?.of(value))
+    }
+
+    /// What commands read while the file at `path` has `content`.
+    pub fn copy(&self, path: &Path, content: &[u8]) -> io::Result<Vec<u8>> {
+        match self.credential_file(path) {
+            Some(placeholders) => placeholders.copy(path, content, self),
+            None => Ok(self.dotenv_copy(content)),
+        }
+    }
+
+    /// What the file at `path`, which has `content`, becomes now that its copy is `edited`.
+    pub fn restore(&self, path: &Path, content: &[u8], edited: &[u8]) -> io::Result<Vec<u8>> {
+        let placeholders = self.credential_file(path);
+        (placeholders.ok_or(io::ErrorKind::PermissionDenied)?).restore(path, content, edited, self)
+    }
+
+    /// The values that are worth looking for.
+    pub(crate) fn values(&self) -> impl Iterator<Item = &str> {
+        let all = self.placeholders.keys().map(String::as_str);
+        all.filter(|it| is_telling(it))
     }
 
     /// Whether copies that were made under `earlier` are still right.
@@ -126,7 +168,7 @@ impl Loans {
     }
 
     /// The copy of `.env`. A value that the user has changed since goes by its name.
-    pub(crate) fn dotenv_copy(&self, file: &[u8]) -> Vec<u8> {
+    fn dotenv_copy(&self, file: &[u8]) -> Vec<u8> {
         let text = dotenv::decode(file);
         let (mut copy, mut done) = (String::new(), 0);
         for entry in dotenv::entries(&text) {
@@ -155,6 +197,10 @@ impl Loans {
             config.extend(keys.map(|key| (key, helper.clone())));
         }
         config
+    }
+
+    fn credential_file(&self, path: &Path) -> Option<&Placeholders> {
+        self.credential_files.as_deref().filter(|it| it.has(path))
     }
 
     fn without_values(&self, text: &str) -> String {

@@ -7,6 +7,7 @@ mod git;
 mod loans;
 mod named;
 mod registries;
+mod shape;
 mod url;
 
 use std::fmt;
@@ -17,6 +18,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 pub use self::loans::{Loans, Trust};
 pub use self::named::{Origin, SecretSource};
+pub use self::shape::shaped_like;
 use crate::secrets::looks::has_random_run;
 use crate::{Error, ErrorKind, Notice, PathPolicy};
 

@@ -9,7 +9,7 @@ use super::{Audience, Credential, Found, Place};
 use crate::git::index::{self, LARGEST_INDEX};
 use crate::git::places::repository_of;
 use crate::git::{LARGEST_CONFIG, hash_length};
-use crate::{PathPolicy, Rule, dotenv, folder, host};
+use crate::{PathPolicy, dotenv, folder, host};
 
 const DOTENV: &str = ".env";
 
@@ -133,7 +133,7 @@ fn read(policy: &PathPolicy, path: &Path) -> io::Result<(PathBuf, String)> {
     let resolved = policy.resolve_unplanted(&path).or_else(|| {
         let resolved = policy.resolve(&path);
         let decision = policy.judge_resolved(&resolved);
-        (decision.access.can_read() || decision.rule == Rule::Lent).then_some(resolved)
+        (decision.access.can_read() || decision.rule.hides_values()).then_some(resolved)
     });
     let planted = "it is a symlink that commands can change, to a place that they cannot read";
     let resolved = resolved.ok_or_else(|| io::Error::other(planted))?;

@@ -36,6 +36,8 @@ pub enum Cause {
     VariableWithheld(String),
     /// A command wrote the address of a remote, so no credential is lent to it.
     RemoteWaits,
+    /// Commands see placeholders in these files, and in so many more. The path is the first.
+    Placeholders(Vec<String>, usize),
     /// The command tried to make a user namespace.
     NamespaceRefused,
     /// The path cannot be written, and should not be: the host runs or obeys what is there.
@@ -72,6 +74,8 @@ pub enum Cause {
 
     /// Holding or judging a change to the path failed with this error.
     NotHeld(String),
+    /// An edit of the copy of the path was not saved, for this reason.
+    EditDropped(String),
     /// A write meant for the path went to a private folder. True when the path is protected.
     PrivateWrite(bool),
     /// A write meant for the path in the user's home went to the private one.
@@ -188,6 +192,8 @@ impl Cause {
             HostsOwn => NoticeKind::PathRefused,
             CredentialHidden(_) | VariableWithheld(_) | NamespaceRefused => NoticeKind::Withheld,
             RemoteWaits => NoticeKind::Withheld,
+            Placeholders(..) => NoticeKind::Withheld,
+            EditDropped(_) => NoticeKind::WriteDiscarded,
             Protected { .. } | Pinned(_) => NoticeKind::PathProtected,
             Refused(..) | MoreRefused | RuleFailed(_) => NoticeKind::ConnectionRefused,
             Unanswered | NobodyListens(_) | Unreachable(_) | PortTaken => {

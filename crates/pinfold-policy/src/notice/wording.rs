@@ -249,6 +249,14 @@ impl fmt::Display for Notice {
                  a package. Later commands get a private copy: run this one again."
                     .into()
             }
+            Cause::Placeholders(files, more) => format!(
+                "Commands see placeholders for the secrets in {}. The user can lend one to its host \
+                 with --secret NAME@HOST, or show it with --reveal NAME or --reveal PATH.",
+                list(files, *more)
+            ),
+            Cause::EditDropped(why) => {
+                format!("An edit of {it} was not saved, and the file keeps its secrets: {why}.")
+            }
             Cause::HiddenButTracked(files, more) => format!(
                 "Hidden but tracked by git, so still readable in its history: {}",
                 list(files, *more)

@@ -92,7 +92,12 @@ pub(crate) fn build(inputs: Inputs, disk: &mut Disk) -> Result<Built, Error> {
     builder.listed_through_links();
     // Last, so that a file which the user has hidden keeps that rule, and gets no copy.
     for file in loans.files() {
-        builder.built_in(file, Access::Hidden, Rule::Lent);
+        let rule = match loans.credential_files.iter().any(|it| it.has(file)) {
+            true => Rule::Placeholders,
+            false => Rule::Lent,
+        };
+        builder.built_in(file, Access::Hidden, rule);
+        builder.meet_repositories_above(file);
     }
     builder.finish(is_provisional)
 }
@@ -156,13 +161,17 @@ impl Builder<'_> {
             for entry in entries {
                 let path = self.as_stored(options.workspace.join(&entry.path));
                 self.protect(&path, access, rule, &entry.source);
-                // Git has to be told of it, if it lies in a nested repository.
-                let above = path.ancestors().skip(1);
-                let above = above.take_while(|it| self.policy.examined_root(it).is_some());
-                let nested = above.filter(|folder| self.disk.exists(&folder.join(".git")));
-                self.memory.leads.extend(nested.map(Path::to_owned));
+                self.meet_repositories_above(&path);
             }
         }
+    }
+
+    /// Git has to be told of a protected `path`, if it lies in a nested repository.
+    fn meet_repositories_above(&mut self, path: &Path) {
+        let above = path.ancestors().skip(1);
+        let above = above.take_while(|it| self.policy.examined_root(it).is_some());
+        let nested = above.filter(|folder| self.disk.exists(&folder.join(".git")));
+        self.memory.leads.extend(nested.map(Path::to_owned));
     }
 
     /// `path` in the Unicode form that the disk has it in.

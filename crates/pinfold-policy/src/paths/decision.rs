@@ -81,6 +81,8 @@ pub enum Rule {
     Credentials,
     /// A file that holds a secret which is lent.
     Lent,
+    /// A credential file in which commands see placeholders.
+    Placeholders,
     /// Git's hooks.
     GitHooks,
     /// One of git's config files.
@@ -92,6 +94,11 @@ pub enum Rule {
 }
 
 impl Rule {
+    /// Whether it hides a file only for the sake of the secret values in it.
+    pub(crate) fn hides_values(self) -> bool {
+        matches!(self, Self::Lent | Self::Placeholders)
+    }
+
     /// Whether this rule holds against every grant.
     pub fn is_protection(self) -> bool {
         self.can_be_unprotected()
@@ -103,6 +110,7 @@ impl Rule {
                     | Self::Settings
                     | Self::History
                     | Self::Lent
+                    | Self::Placeholders
             )
     }
 
@@ -141,6 +149,9 @@ impl fmt::Display for Rule {
             Self::History => "Pinfold's session history",
             Self::Credentials => "credentials",
             Self::Lent => "it holds a secret that is lent",
+            Self::Placeholders => {
+                "commands see placeholders for its secrets, unless --reveal names it"
+            }
             Self::GitHooks => "git hooks, which the host would run",
             Self::GitConfig => "git config, which can name programs that the host would run",
             Self::GitPointer => "it tells git where to find hooks and config",

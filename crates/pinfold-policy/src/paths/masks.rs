@@ -67,7 +67,7 @@ pub(super) fn pins(policy: &PathPolicy, links: &BTreeSet<PathBuf>) -> Vec<PathBu
 
 pub(super) fn hide_in_a_root(policy: &PathPolicy) -> bool {
     let mut hidden = policy.protected().filter(|it| match it.rule {
-        Rule::Hidden | Rule::Lent => true,
+        Rule::Hidden | Rule::Lent | Rule::Placeholders => true,
         // A grant of the home folder would otherwise pay for each that the user lacks.
         Rule::Credentials => policy.masks.iter().any(|mask| mask.path == it.origin),
         _ => false,

@@ -135,6 +135,18 @@ impl PathPolicy {
         &self.loans
     }
 
+    /// Whether commands read a copy of the hidden file at the resolved `path`.
+    pub fn has_copy(&self, path: &Path) -> bool {
+        self.loans.copies().any(|it| it == path)
+            && self.judge_for_commands(path).rule.hides_values()
+    }
+
+    /// Whether what they write to that copy is saved to the file.
+    pub fn is_edited_by_copy(&self, path: &Path) -> bool {
+        let mut files = self.loans.credential_files.iter();
+        files.any(|it| it.is_editable(path)) && self.has_copy(path)
+    }
+
     /// The folder of the workspace's held changes. It need not exist.
     pub fn held_folder(&self) -> Option<&Path> {
         self.held.as_deref()

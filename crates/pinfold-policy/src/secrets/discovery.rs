@@ -3,7 +3,7 @@
 //! Nothing is listed before there is something to mask. From then on each call looks again at the
 //! known files, at the folders that it names, and at a few of the other folders in turn.
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::ffi::OsString;
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
@@ -77,6 +77,18 @@ impl Discovery {
             .filter(|path| path.exists())
             .map(|path| crate::resolve(&path));
         paths.chain([cwd.to_owned()]).collect()
+    }
+
+    /// Every credential file, as it is named.
+    pub(super) fn all_files(&self, secrets: &Secrets) -> std::io::Result<BTreeSet<PathBuf>> {
+        self.run(secrets, &[], Extent::All);
+        let state = lock(&self.state);
+        match state.folders.len() < LARGEST_TREE {
+            true => Ok(state.files.keys().cloned().collect()),
+            false => Err(std::io::Error::other(format!(
+                "it has over {LARGEST_TREE} folders. Choose a narrower one, or pass --reveal ."
+            ))),
+        }
     }
 
     pub(super) fn run(&self, secrets: &Secrets, named: &[PathBuf], extent: Extent) {
@@ -223,7 +235,6 @@ impl Search<'_> {
     fn may_read(&self, resolved: &Path, is_dir: bool) -> bool {
         let access = self.policy.access(resolved, is_dir);
         // Commands read a copy of this one, which has its other secrets.
-        matches!(access, Access::ReadOnly | Access::ReadWrite)
-            || self.policy.loans().dotenv() == Some(resolved)
+        matches!(access, Access::ReadOnly | Access::ReadWrite) || self.policy.has_copy(resolved)
     }
 }

@@ -2,13 +2,18 @@
 //!
 //! A secret is found in one of two ways. Its value is known, from a variable or from one of the
 //! workspace's credential files, or it has a shape that gives it away.
+//!
+//! Where results cannot be masked, `placeholders` keeps the files' values from commands.
 
 mod discovery;
+mod encoding;
 mod files;
 mod finder;
+mod key;
 mod keys;
 pub(crate) mod looks;
 pub(crate) mod names;
+mod placeholders;
 mod shapes;
 mod stream;
 mod table;
@@ -22,6 +27,7 @@ use self::discovery::{Discovery, Extent};
 use self::files::Format;
 pub use self::finder::{Finder, Span};
 use self::names::is_secret_name;
+pub(crate) use self::placeholders::Placeholders;
 pub use self::stream::MaskStream;
 use self::table::{Lesson, Table};
 use crate::{Error, ErrorKind, Paths, lock};

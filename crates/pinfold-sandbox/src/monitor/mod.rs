@@ -5,6 +5,7 @@
 
 pub(crate) mod caller;
 pub(crate) mod changes;
+pub(crate) mod edits;
 pub(crate) mod files;
 pub(crate) mod resolve;
 pub(crate) mod viewer;

@@ -1,4 +1,5 @@
-//! Chooses the processes whose `stat`, `access` and listings come to the monitor, to see held changes.
+//! Chooses the processes whose `stat`, `access` and listings come to the monitor, to see held changes
+//! and the copies of credential files.
 //!
 //! Those calls are too many to stop for every program, and a filter can never be changed. But it
 //! sees the address that a call comes from, and the kernel maps a program's libraries beneath the
@@ -12,12 +13,12 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use libc::{RLIMIT_STACK, SYS_execve, SYS_prlimit64, c_long};
-use pinfold_policy::held::Held;
 use rustix::io::{Errno, Result};
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 
 use super::Reply;
 use super::caller::Caller;
+use crate::driver::Context;
 use crate::seccomp::{Action, Filter, Test};
 use crate::sys;
 
@@ -36,12 +37,13 @@ const READING_COMMANDS: &[&str] = &[
 /// Whether `program` has to be a viewer. Git always does: it would otherwise take a file that it
 /// has just checked out for deleted.
 pub(crate) fn is_needed(
-    held: &Held,
+    Context { held, paths, .. }: &Context,
     program: &Path,
     first_argument: impl FnOnce() -> Option<OsString>,
 ) -> bool {
     let only_reads = |word: OsString| READING_COMMANDS.iter().any(|it| word == *it);
     held.is_worth_showing()
+        || paths.current().loans().copies().next().is_some()
         || (program.ends_with("git")
             && !(held.is_empty() && first_argument().is_some_and(only_reads)))
 }

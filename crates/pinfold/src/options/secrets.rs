@@ -12,6 +12,7 @@ pub(crate) struct SecretRules {
     pub(crate) lent: Vec<(String, Source)>,
     pub(crate) sources: Vec<SecretSource>,
     pub(crate) pushes: Vec<String>,
+    pub(crate) placeholders: bool,
 }
 
 /// Secrets that commands use and never see. Commands get a placeholder, and the gate puts the value
@@ -51,6 +52,16 @@ impl Options {
     /// With `@git` or `@github`, lets commands push to the refs that match, such as `agent/*`.
     pub fn allow_push(mut self, pattern: impl Into<String>) -> Self {
         self.secrets.pushes.push(pattern.into());
+        self
+    }
+
+    /// Shows commands a placeholder for each secret in the workspace's credential files, but for what
+    /// [`reveal`](Self::reveal) names. Their edits keep the real values.
+    ///
+    /// It is for a program whose results cannot be masked, such as another agent. The workspace is
+    /// listed at once. If it has such a file, no command starts where there is no monitor.
+    pub fn placeholders(mut self, on: bool) -> Self {
+        self.secrets.placeholders = on;
         self
     }
 

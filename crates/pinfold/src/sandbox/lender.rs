@@ -164,6 +164,9 @@ impl Lender {
         };
         let secret = Secret::new(&credential.name, &credential.value, scope)?;
         let secret = (credential.headers.iter()).try_fold(secret, |it, name| it.in_header(name))?;
+        if let Some(shown) = (self.paths.current().loans()).placeholder_for(&credential.value) {
+            return Ok(secret.with_placeholder(shown));
+        }
         let first = self.by_value.entry(credential.value.clone());
         let first = first.or_insert_with(|| secret.clone());
         Ok(secret.sharing_placeholder(first))

@@ -29,6 +29,9 @@ impl Sandbox {
             .with(options.environment.secrets.iter().cloned())
             .in_workspace(&paths, &options.environment.revealed)
             .map_err(Error::invalid)?;
+        if options.secrets.placeholders {
+            secrets.show_placeholders(&paths).map_err(Error::invalid)?;
+        }
 
         let network = &options.network;
         let workspace = paths.current().workspace().to_owned();

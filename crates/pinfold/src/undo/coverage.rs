@@ -39,7 +39,9 @@ pub(super) fn held_folder<'p>(policy: &'p PathPolicy, path: &Path) -> Option<&'p
 
 /// Whether a command can change `path`, itself or through the monitor.
 pub(super) fn is_writable(policy: &PathPolicy, path: &Path) -> bool {
-    held_folder(policy, path).is_some() || policy.judge_for_commands(path).access.can_write()
+    held_folder(policy, path).is_some()
+        || policy.judge_for_commands(path).access.can_write()
+        || policy.is_edited_by_copy(path)
 }
 
 pub(super) fn is_marker(path: &Path) -> bool {

@@ -306,7 +306,9 @@ fn refusal(message: &str) -> io::Error {
 /// had it, and a held change goes back to being held.
 fn may_restore(policy: &PathPolicy, path: &Path) -> bool {
     let is_protected = || policy.judge_resolved(path).rule.is_protection();
-    coverage::held_folder(policy, path).is_some() || !is_protected()
+    coverage::held_folder(policy, path).is_some()
+        || !is_protected()
+        || policy.is_edited_by_copy(path)
 }
 
 /// The file whose held change is kept at `name`, if it is such a copy.

@@ -8,6 +8,7 @@ mod entries;
 mod find;
 mod metadata;
 mod open;
+mod placeholders;
 mod rename;
 mod spellings;
 mod view;

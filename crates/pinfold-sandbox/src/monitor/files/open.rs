@@ -118,11 +118,9 @@ impl Files<'_> {
         right: Right,
     ) -> Option<Result<Reply>> {
         let stand_ins = &self.state.context.stand_ins;
-        if let Some(copy) = stand_ins.content(&self.policy(), path) {
-            // Once it was staged, a checkout on the host would put the copy in the file's place.
-            if stand_ins.is_in_work_tree(path) && opening.caller.is_git() {
-                return Some(Err(Errno::ACCESS));
-            }
+        if self.has_copy(path) {
+            return Some(self.open_copy(opening.caller, path, opening.flags));
+        } else if let Some(copy) = stand_ins.content(&self.policy(), path) {
             let file = (!exact::writes(opening.flags)).then(|| text_file(copy));
             let file = file.unwrap_or(Err(Errno::ROFS));
             return Some(file.map(|file| Reply::File(file, opening.flags)));

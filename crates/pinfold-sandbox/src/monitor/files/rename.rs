@@ -41,7 +41,11 @@ impl Files<'_> {
         self.check_spelling(old, &from)?;
         self.check_spelling(new, &from)?;
         let _order = self.held().alone();
-        self.rename_path(&from, &to, flags).map(|()| DONE)
+        match self.has_copy(&to) {
+            true => self.replace_copy(caller, &from, &to, flags),
+            false => self.rename_path(&from, &to, flags),
+        }
+        .map(|()| DONE)
     }
 
     fn rename_path(self, from: &Path, to: &Path, mut flags: RenameFlags) -> Result<()> {

@@ -114,9 +114,11 @@ impl Files<'_> {
         subject: Option<(Named, i32)>,
     ) -> Option<Result<Reply>> {
         let (named, flags) = subject?;
+        let follow = named.follows(flags);
         let object = match self.distant_worktree(&named) {
             Some(dot_git) => Ok(dot_git),
-            None => self.find_held(caller, &named, named.follows(flags))?,
+            None => (self.find_copy(caller, &named, follow))
+                .or_else(|| self.find_held(caller, &named, follow))?,
         };
         Some(object.and_then(|object| {
             let file = object.handle.as_fd();
@@ -226,7 +228,9 @@ impl Files<'_> {
             return Some(Err(Errno::ACCESS));
         }
         let first_argument = || caller.text_at(caller.words::<2>(1).ok()?[1] as u64).ok();
-        if viewer::is_one(caller) || viewer::is_needed(self.held(), &named.path, first_argument) {
+        if viewer::is_one(caller)
+            || viewer::is_needed(&self.state.context, &named.path, first_argument)
+        {
             viewer::become_one(Some(caller.thread));
         }
         match self.find_held(caller, &named, true)? {

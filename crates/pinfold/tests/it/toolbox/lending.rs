@@ -13,7 +13,7 @@ use super::rig::{Rig, on_each_backend};
 const CURL: &str = r#"curl -sS -H "Authorization: Bearer $KEY""#;
 
 /// Serves one request, and gives its head.
-fn head_of_request(listener: &TcpListener) -> String {
+pub(super) fn head_of_request(listener: &TcpListener) -> String {
     let (mut client, _) = listener.accept().unwrap();
     let lines = BufReader::new(&client).lines().map(Result::unwrap);
     let head = Vec::from_iter(lines.take_while(|line| !line.is_empty())).join("\n");

@@ -10,6 +10,8 @@ mod grants;
 mod held;
 mod jobs;
 mod lending;
+#[cfg(target_os = "linux")]
+mod placeholders;
 mod rig;
 mod secrets;
 mod stale;

@@ -1,0 +1,266 @@
+//! Copies of the workspace's credential files, with a placeholder for each secret value.
+//!
+//! They are for a program whose results cannot be masked. The files themselves are hidden, and the
+//! monitor gives commands the copies. An edited copy gets its values back.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use aho_corasick::{AhoCorasick, MatchKind};
+
+use super::encoding::Encoding;
+use super::files::Format;
+use super::key::Key;
+use super::looks::is_telling;
+use super::{Revealed, Secrets};
+use crate::lending::Loans;
+use crate::notice::Cause;
+use crate::{Error, ErrorKind, PathPolicy, Paths, folder, lock};
+
+const MOST_NAMED: usize = 10;
+
+pub(crate) struct Placeholders {
+    key: Key,
+    revealed: Arc<Revealed>,
+    /// By resolved path.
+    files: BTreeMap<PathBuf, CredentialFile>,
+    /// What each placeholder that was shown stands for, as its file writes it.
+    values: Mutex<BTreeMap<String, String>>,
+}
+
+struct CredentialFile {
+    format: Format,
+    /// Whether commands could write it before it was hidden.
+    is_editable: bool,
+}
+
+impl Secrets {
+    /// Lists the workspace, and has commands read a copy of each file that holds a secret. Call it
+    /// before anything is lent.
+    pub fn show_placeholders(&self, paths: &Paths) -> Result<(), Error> {
+        let policy = paths.current();
+        let placeholders = Placeholders::find(self, &policy).map_err(|why| {
+            let message = format!("cannot keep the workspace's secrets from commands: {why}");
+            Error::new(ErrorKind::BadRules, message)
+        })?;
+        let Some(placeholders) = placeholders else {
+            return Ok(());
+        };
+        let files = || placeholders.files();
+        let named = files().take(MOST_NAMED).map(|it| policy.display(it));
+        let more = files().count().saturating_sub(MOST_NAMED);
+        let cause = Cause::Placeholders(named.collect(), more);
+        let notice = files().next().map(|first| policy.notice(cause, first));
+        let mut loans = policy.loans().clone();
+        loans.credential_files = Some(Arc::new(placeholders));
+        paths.lend(loans, Vec::from_iter(notice))
+    }
+}
+
+impl Placeholders {
+    /// `None` if no file has a secret.
+    fn find(secrets: &Secrets, policy: &PathPolicy) -> io::Result<Option<Self>> {
+        let Some(discovery) = &secrets.discovery else {
+            return Ok(None);
+        };
+        let failed = |path: &Path, why: &dyn std::fmt::Display| {
+            let path = policy.display(path);
+            io::Error::other(format!("{path}: {why}. --reveal shows a file as it is"))
+        };
+        let mut found = Vec::new();
+        for named in discovery.all_files(secrets)? {
+            let path = crate::resolve(&named);
+            let access = policy.judge_for_commands(&path).access;
+            // Git cannot work without its config.
+            let is_exempt =
+                |it: &Path| secrets.revealed.has_path(it) || it.ends_with(".git/config");
+            let is_wanted = access.can_read() && !is_exempt(&named) && !is_exempt(&path);
+            let Some(format) = Format::of(&named).filter(|_| is_wanted) else {
+                continue;
+            };
+            let content = match folder::read(&path, Secrets::LARGEST_FILE) {
+                Ok(content) if format.secrets(&Encoding::decode(&content).1).is_empty() => continue,
+                Ok(content) => Some(content),
+                // A `chmod` would open it, so it is hidden too.
+                Err(why) if why.kind() == io::ErrorKind::PermissionDenied => None,
+                Err(why) if crate::is_shortage(&why) => return Err(failed(&path, &why)),
+                // It has gone, is too large, or is no regular file.
+                Err(_) => continue,
+            };
+            let is_editable = access.can_write();
+            let file = CredentialFile {
+                format,
+                is_editable,
+            };
+            found.push((path, file, content));
+        }
+        if found.is_empty() {
+            return Ok(None);
+        }
+        let mut all = Self {
+            key: Key::of_user(policy.variables())?,
+            revealed: Arc::clone(&secrets.revealed),
+            files: BTreeMap::new(),
+            values: Mutex::default(),
+        };
+        // First, so that the placeholders in a copy from an earlier run are known for what they are.
+        for (_, file, content) in &found {
+            all.replace_values(file, content.as_deref().unwrap_or_default(), policy.loans())?;
+        }
+        for (path, file, content) in found {
+            if let Some(content) = content {
+                if all.replace_values(&file, &content, policy.loans())? == content {
+                    continue;
+                } else if path.metadata()?.nlink() > 1 {
+                    let why = "it has another hard link, through which they could read it";
+                    return Err(failed(&path, &why));
+                }
+            }
+            all.files.insert(path, file);
+        }
+        Ok((!all.files.is_empty()).then_some(all))
+    }
+
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
+        self.files.keys().map(PathBuf::as_path)
+    }
+
+    pub(crate) fn has(&self, path: &Path) -> bool {
+        self.files.contains_key(path)
+    }
+
+    pub(crate) fn is_editable(&self, path: &Path) -> bool {
+        self.files.get(path).is_some_and(|it| it.is_editable)
+    }
+
+    /// Whether a symlink of this name could be how one of the files was found.
+    pub(crate) fn is_usual_name(name: &Path) -> bool {
+        Format::of(name).is_some()
+    }
+
+    pub(crate) fn of(&self, value: &str) -> String {
+        self.key.placeholder(value)
+    }
+
+    /// What commands read while the file at `path` has `content`.
+    pub(crate) fn copy(&self, path: &Path, content: &[u8], loans: &Loans) -> io::Result<Vec<u8>> {
+        self.replace_values(self.file(path)?, content, loans)
+    }
+
+    /// What the file at `path`, which has `content`, becomes now that its copy is `edited`.
+    pub(crate) fn restore(
+        &self,
+        path: &Path,
+        content: &[u8],
+        edited: &[u8],
+        loans: &Loans,
+    ) -> io::Result<Vec<u8>> {
+        let file = self.file(path)?;
+        // Another file may write a lent value with other escapes.
+        self.replace_values(file, content, loans)?;
+        let (encoding, text) = Encoding::decode(edited);
+        let (known, values): (Vec<_>, Vec<_>) = lock(&self.values).clone().into_iter().unzip();
+        let (mut restored, mut places, mut done) = (String::new(), Vec::new(), 0);
+        for found in searcher(&known)?.find_iter(&text) {
+            let value = &values[found.pattern().as_usize()];
+            restored.extend([&text[done..found.start()], value.as_str()]);
+            places.push(restored.len() - value.len()..restored.len());
+            done = found.end();
+        }
+        restored += &text[done..];
+
+        // Otherwise the next run would show the value.
+        let secrets = self.secrets(file, &restored, loans)?;
+        let is_secret = |place| secrets.iter().any(|(it, _)| is_inside(place, it));
+        if !places.iter().all(is_secret) {
+            let why = "it moves a placeholder to where its value would not be taken for a secret";
+            return Err(io::Error::other(why));
+        }
+        let is_exact = encoding.encode(&text).is_some_and(|it| it == edited);
+        let restored = encoding.encode(&restored).filter(|_| is_exact);
+        restored.ok_or_else(|| io::Error::other("it breaks the file's encoding"))
+    }
+
+    fn file(&self, path: &Path) -> io::Result<&CredentialFile> {
+        (self.files.get(path)).ok_or_else(|| io::ErrorKind::PermissionDenied.into())
+    }
+
+    fn replace_values(
+        &self,
+        file: &CredentialFile,
+        content: &[u8],
+        loans: &Loans,
+    ) -> io::Result<Vec<u8>> {
+        let (encoding, text) = Encoding::decode(content);
+        let secrets = self.secrets(file, &text, loans)?;
+        let (mut values, mut copy, mut done) = (lock(&self.values), String::new(), 0);
+        for (range, placeholder) in secrets {
+            let written = &text[range.clone()];
+            if !values.contains_key(written) {
+                copy.extend([&text[done..range.start], placeholder.as_str()]);
+                values.insert(placeholder, written.into());
+                done = range.end;
+            }
+        }
+        let copy = encoding.encode(&(copy + &text[done..]));
+        copy.ok_or_else(|| io::ErrorKind::InvalidData.into())
+    }
+
+    /// Where the secrets in `text` are, in order and apart, each with its placeholder.
+    fn secrets(
+        &self,
+        file: &CredentialFile,
+        text: &str,
+        loans: &Loans,
+    ) -> io::Result<Vec<(Range<usize>, String)>> {
+        let found = file.format.secrets(text).into_iter();
+        let (revealed, mut found): (Vec<_>, Vec<_>) =
+            found.partition(|it| self.revealed.has_name(it.name));
+        let lent = Vec::from_iter(loans.values());
+        found.retain(|it| {
+            // The gate would not know the placeholder of `Bearer VALUE`.
+            let is_around = |lent: &&str| it.value != *lent && it.value.contains(*lent);
+            !lent.iter().any(is_around)
+                && !revealed.iter().any(|all| is_inside(&it.range, &all.range))
+        });
+        let spellings = found
+            .iter()
+            .flat_map(|it| [&text[it.range.clone()], &*it.value]);
+        let telling = spellings.filter(|it| is_telling(it));
+        let telling = Vec::from_iter(telling.chain(lent.iter().copied()));
+        let mut ranges = Vec::from_iter(found.iter().map(|it| it.range.clone()));
+        ranges.extend(searcher(&telling)?.find_iter(text).map(|it| it.range()));
+        ranges.retain(|it| !it.is_empty());
+        ranges.sort_by_key(|it| it.start);
+        ranges.dedup_by(|next, kept| {
+            let overlaps = next.start < kept.end;
+            if overlaps {
+                kept.end = kept.end.max(next.end);
+            }
+            overlaps
+        });
+
+        // A lent value that is written with escapes still gets the gate's placeholder.
+        found.retain(|it| lent.contains(&&*it.value) && !text.contains(&*it.value));
+        let with_placeholder = |range: Range<usize>| {
+            let escaped = found.iter().find(|it| it.range == range);
+            let placeholder = self.of(escaped.map_or(&text[range.clone()], |it| &*it.value));
+            (range, placeholder)
+        };
+        Ok(ranges.into_iter().map(with_placeholder).collect())
+    }
+}
+
+fn is_inside(inner: &Range<usize>, outer: &Range<usize>) -> bool {
+    outer.start <= inner.start && inner.end <= outer.end
+}
+
+fn searcher(texts: &[impl AsRef<[u8]>]) -> io::Result<AhoCorasick> {
+    let mut builder = AhoCorasick::builder();
+    let built = builder.match_kind(MatchKind::LeftmostLongest).build(texts);
+    built.map_err(io::Error::other)
+}
