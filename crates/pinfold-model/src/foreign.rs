@@ -50,7 +50,8 @@ impl Prices {
 
     /// The first call that needs the built-in catalog takes tens of milliseconds.
     pub fn find(&self, request: &ForeignRequest) -> Option<Pricing> {
-        let listed = |it: &Catalog| Pricing::listed(&it.find(None, &request.url, request.model())?);
+        let listed =
+            |it: &Catalog| Pricing::listed(&it.find(None, &request.url, request.model())?);
         (self.flat.map(Pricing::flat))
             .or_else(|| self.users.as_ref().and_then(listed))
             .or_else(|| listed(Catalog::built_in()))
@@ -163,7 +164,9 @@ impl ForeignRequest {
         (UNPRICED_FIELDS.iter().copied().find(|it| is_set(&body[it])))
             .or_else(|| tiers.into_iter().find(|it| is_special(&body[it])))
             .or_else(|| is_several(&body["n"]).then_some("n"))
-            .or_else(|| (candidates.into_iter()).find(|it| is_several(&body["generationConfig"][it])))
+            .or_else(|| {
+                (candidates.into_iter()).find(|it| is_several(&body["generationConfig"][it]))
+            })
             .or_else(|| has_only_paid_tools().then_some("tools"))
     }
 
@@ -230,12 +233,12 @@ fn flatten(value: &Value, text: &mut Vec<u8>) {
             text.extend([0; IMAGE_BYTES]);
         }
         // The mark for the cache moves with each request, and would hide what they have in common.
-        Value::Object(fields) => (fields.iter().filter(|it| it.0 != "cache_control")).for_each(
-            |(key, value)| {
+        Value::Object(fields) => {
+            (fields.iter().filter(|it| it.0 != "cache_control")).for_each(|(key, value)| {
                 text.extend(key.as_bytes());
                 flatten(value, text);
-            },
-        ),
+            })
+        }
         other => text.extend(other.to_string().as_bytes()),
     }
 }

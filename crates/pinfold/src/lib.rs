@@ -40,6 +40,7 @@ pub mod settings;
 mod toolbox;
 pub mod undo;
 mod visible;
+#[cfg(feature = "agent")]
 pub mod wrap;
 
 use pinfold_policy::lock;

@@ -86,9 +86,10 @@ impl Review {
         }
     }
 
-    /// The changes that wait, by path, and then those to the setup of [wrapped](crate::wrap) agents.
+    /// The changes that wait, by path, and then those to the setup of wrapped agents.
     pub fn changes(&self) -> Result<Vec<Change>> {
         let policy = self.paths.refresh().map_err(Error::invalid)?;
+        #[cfg(feature = "agent")]
         crate::wrap::rebase(&self.setup).map_err(unreadable)?;
         let mut all = Vec::new();
         for store in [&self.held, &self.setup] {

@@ -19,7 +19,11 @@ const MOST_NAMED: usize = 5;
 #[command(
     override_usage = "pinfold wrap [OPTIONS] <AGENT> [-- <ARGS>...]",
     after_help = "Its API key stays outside, this project's history is kept, and changes to its \
-                  settings wait for `pinfold review`. Its exit status passes through."
+                  settings wait for `pinfold review`. Its exit status passes through.",
+    mut_args = |it| match ["max-cost", "price", "price-catalog"].contains(&it.get_id().as_str()) {
+        true => it.hide(false),
+        false => it,
+    }
 )]
 pub(super) struct Wrap {
     /// aider, claude, codex, copilot, gemini, goose, opencode, pi, or a profile of your own
@@ -34,8 +38,10 @@ pub(super) struct Wrap {
 impl Run for Wrap {
     fn run(self) -> Outcome {
         let settings = self.flags.load()?;
-        let (options, folder) = (settings.options().origin("wrap"), start_folder(&settings));
-        let agent = Wrapped::new(options, &self.agent, folder, self.arguments).map_err(failure)?;
+        let options = settings.wrap_options().map_tools(|it| it.origin("wrap"));
+        let folder = start_folder(&settings);
+        let agent =
+            Wrapped::with_budget(options, &self.agent, folder, self.arguments).map_err(failure)?;
         (agent.sandbox().take_notices().iter()).for_each(console::notice);
         agent.warnings().iter().for_each(console::notice);
         let sandbox = agent.sandbox().clone();
@@ -43,11 +49,13 @@ impl Run for Wrap {
         let report = agent.run().map_err(failure)?;
         report.notices.iter().for_each(console::notice);
         report.warnings.iter().for_each(console::notice);
-        changes(&report).into_iter().for_each(console::notice);
-        held(&report).into_iter().for_each(console::notice);
-        refused(&sandbox, &report)
-            .into_iter()
-            .for_each(console::notice);
+        let summary = [
+            changes(&report),
+            held(&report),
+            refused(&sandbox, &report),
+            cost(&report),
+        ];
+        summary.into_iter().flatten().for_each(console::notice);
         offer_to_save(&sandbox.grants(), &settings);
         Ok(report.status.into())
     }
@@ -88,6 +96,16 @@ fn refused(sandbox: &Sandbox, report: &Report) -> Option<String> {
         "Refused: {}. `pinfold log` has more.",
         list(grants)?
     ))
+}
+
+fn cost(report: &Report) -> Option<String> {
+    let usd = report.cost_usd;
+    match report.unpriced_requests {
+        0 => (usd > 0.0).then(|| format!("Cost: ${usd:.4}.")),
+        more => Some(format!(
+            "Cost: ${usd:.4}, and {more} more requests whose price is unknown."
+        )),
+    }
 }
 
 /// What was granted during the run would otherwise be refused in the next.

@@ -84,7 +84,10 @@ impl UsageReader {
     fn note(&mut self, event: &Value) {
         let progress = &mut self.progress;
         // Responses repeats each finished part whole.
-        if !event["type"].as_str().is_some_and(|it| it.ends_with(".done")) {
+        if !event["type"]
+            .as_str()
+            .is_some_and(|it| it.ends_with(".done"))
+        {
             progress.written += written(event);
         }
         let reply = [&event["message"], &event["response"]];

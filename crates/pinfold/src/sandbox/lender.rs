@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::sync::Arc;
 
-use pinfold_gate::{Gate, Secret, SecretScope};
+use pinfold_gate::{Gate, Meter, Secret, SecretScope};
 use pinfold_policy::git::Remotes;
 use pinfold_policy::lending::{self, Audience, Credential, SecretRule, SecretSource};
 use pinfold_policy::{Notice, Paths, Secrets, Source};
@@ -108,11 +108,11 @@ impl Lender {
     }
 
     /// Lends a wrapped agent's key, and returns its placeholder.
-    pub(super) fn lend_key(&mut self, key: Credential) -> Result<String> {
+    pub(super) fn lend_key(&mut self, key: Credential, meter: Arc<dyn Meter>) -> Result<String> {
         let name = key.name.clone();
         let failed = |why| Error::invalid(format!("cannot lend {name}: {why}"));
         let gate = self.gate.clone().ok_or_else(|| failed(NO_GATE.into()))?;
-        let secret = self.secret(&key).map_err(failed)?;
+        let secret = self.secret(&key).map_err(failed)?.metered(meter);
         let placeholder = secret.placeholder().to_owned();
         let ready = vec![(secret, key, &Source::BuiltIn)];
         self.hand_over(&gate, ready, Vec::new(), true)?;

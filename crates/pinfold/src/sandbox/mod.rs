@@ -307,8 +307,12 @@ impl Sandbox {
     }
 
     /// Returns the placeholder.
-    pub(crate) fn lend_key(&self, key: Credential) -> Result<String, Error> {
-        lock(&self.0.lender).lend_key(key)
+    pub(crate) fn lend_key(
+        &self,
+        key: Credential,
+        meter: Arc<dyn pinfold_gate::Meter>,
+    ) -> Result<String, Error> {
+        lock(&self.0.lender).lend_key(key, meter)
     }
 
     pub(crate) fn seen(&self) -> &Seen {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use pinfold_policy::Source;
+
 use super::keys::{
     BASE_URL, CONTEXT_WINDOW, CONTINUE, MAX_COST, MAX_OUTPUT_TOKENS, MAX_RETRIES, MAX_TURNS,
     MCP_SERVERS, MODEL, MODEL_HEADERS, PRICE, PRICE_CATALOG, REASONING_EFFORT, RESUME,
@@ -34,6 +36,25 @@ impl Settings {
         }
     }
 
+    /// The options of a [wrapped](crate::wrap) agent. A saved `price` is that of Pinfold's own
+    /// model, so only the flag's counts.
+    pub fn wrap_options(&self) -> AgentOptions {
+        let is_flag = (self.entries.all(&PRICE)).any(|it| matches!(it.source, Source::Flag(_)));
+        let price = self.price().filter(|_| is_flag).into_iter();
+        let model = price.fold(ModelOptions::new(""), ModelOptions::price);
+        let model = (self.entries.paths(&PRICE_CATALOG)).fold(model, ModelOptions::price_catalog);
+        self.agent_options().map_model(|_| model)
+    }
+
+    fn price(&self) -> Option<Price> {
+        let Value::Price(parts) = self.entries.get(&PRICE)? else {
+            return None;
+        };
+        let [input, output, read, write] =
+            [0, 1, 2, 3].map(|at| *parts.get(at).unwrap_or(&parts[0]));
+        Some(Price::new(input, output).with_cache(read, write))
+    }
+
     /// The model that the settings name, with keys from the providers' usual variables.
     ///
     /// A host that only a project names, even a trusted one, is never sent `OPENAI_API_KEY`.
@@ -45,11 +66,7 @@ impl Settings {
             let is_own = own.any(|own| origin(own).eq_ignore_ascii_case(origin(url)));
             model = model.base_url(url).trust_base_url(is_own);
         }
-        if let Some(Value::Price(parts)) = entries.get(&PRICE) {
-            let [input, output, read, write] =
-                [0, 1, 2, 3].map(|at| *parts.get(at).unwrap_or(&parts[0]));
-            model = model.price(Price::new(input, output).with_cache(read, write));
-        }
+        model = self.price().into_iter().fold(model, ModelOptions::price);
         let count = |key| entries.count(key).into_iter();
         model = count(&CONTEXT_WINDOW).fold(model, ModelOptions::context_window);
         model = count(&MAX_OUTPUT_TOKENS).fold(model, ModelOptions::max_output_tokens);

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use pinfold_policy::lending::Credential;
 use pinfold_policy::{Variables, dotenv};
@@ -10,6 +11,7 @@ use serde_json::Value;
 
 use super::document;
 use super::layout::Layout;
+use super::meter::Meter;
 use super::pattern::Pattern;
 use super::profile::{Origin, Profile};
 use crate::Sandbox;
@@ -96,9 +98,16 @@ impl Keys {
         (self.providers.values()).all(|it| it.keys.is_empty() && it.urls.is_empty())
     }
 
-    /// The user's base URLs, whose servers may need no key.
-    pub(super) fn urls(&self) -> impl Iterator<Item = &String> {
-        self.providers.values().flat_map(|it| &it.urls)
+    /// Whether there is an API key.
+    pub(super) fn has_key(&self) -> bool {
+        let mut accounts = self.providers.values();
+        accounts.any(|it| !it.keys.is_empty())
+    }
+
+    /// The base URLs of the providers that have a key or, with `all`, of each.
+    pub(super) fn urls(&self, all: bool) -> impl Iterator<Item = &String> {
+        let accounts = self.providers.values();
+        (accounts.filter(move |it| all || !it.keys.is_empty())).flat_map(|it| &it.urls)
     }
 
     /// The names of the files that hold a key.
@@ -107,14 +116,15 @@ impl Keys {
     }
 
     /// Lends each key to its provider's base URLs or, with none, to the provider.
-    pub(super) fn lend(self, sandbox: &Sandbox) -> Result<Placeholders> {
+    pub(super) fn lend(self, sandbox: &Sandbox, meter: &Arc<Meter>) -> Result<Placeholders> {
         let mut placeholders = BTreeMap::new();
         for (provider, Account { keys, hosts, urls }) in &self.providers {
             for (value, variable) in keys {
                 let placeholder = placeholders.entry(value).or_insert(WITHHELD.to_owned());
                 let name = (variable.clone()).unwrap_or_else(|| format!("the {provider} key"));
                 for host in if urls.is_empty() { hosts } else { urls } {
-                    *placeholder = sandbox.lend_key(Credential::for_host(&name, value, host))?;
+                    let key = Credential::for_host(&name, value, host);
+                    *placeholder = sandbox.lend_key(key, meter.clone())?;
                 }
             }
         }

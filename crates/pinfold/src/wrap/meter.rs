@@ -94,7 +94,9 @@ impl Meter {
         };
         let field = request.unpriced_field();
         if let Some(field) = field.filter(|_| self.has_limit()) {
-            return Err(format!("its `{field}` has a price that a budget cannot count"));
+            return Err(format!(
+                "its `{field}` has a price that a budget cannot count"
+            ));
         }
         let pricing = self.prices.find(&request).filter(|_| field.is_none());
         let (model, input) = (request.model().to_owned(), request.input());

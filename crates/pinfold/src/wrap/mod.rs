@@ -19,6 +19,7 @@ mod history;
 mod homes;
 mod keys;
 mod layout;
+mod meter;
 mod mixed;
 mod pattern;
 mod plan;
@@ -28,6 +29,7 @@ mod setup;
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitStatus;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
@@ -36,8 +38,10 @@ use pinfold_policy::held::Held;
 
 use self::exchange::Exchange;
 use self::homes::Homes;
+use self::meter::Meter;
 pub(crate) use self::mixed::rebase;
 use self::plan::Plan;
+use crate::agent::{AgentOptions, ModelOptions};
 use crate::error::{Error, Result};
 use crate::review::Change;
 use crate::undo::Step;
@@ -56,6 +60,7 @@ pub struct Wrapped {
     sandbox: Sandbox,
     command: Command,
     exchange: Exchange,
+    meter: Arc<Meter>,
     warnings: Vec<String>,
     _claim: std::fs::File,
 }
@@ -70,6 +75,10 @@ pub struct Report {
     pub steps: Vec<Step>,
     /// The workspace's changes that wait for the user, the agent's setup among them.
     pub held: Vec<Change>,
+    /// What its requests with an API key cost, in US dollars.
+    pub cost_usd: f64,
+    /// How many such requests that leaves out, since their price is unknown.
+    pub unpriced_requests: u64,
     /// What the sandbox has to say, but for what is held.
     pub notices: Vec<Notice>,
     /// What did not come back from the agent's home. Escape it before showing it.
@@ -84,10 +93,23 @@ impl Wrapped {
         folder: impl AsRef<Path>,
         arguments: impl IntoIterator<Item = impl Into<OsString>>,
     ) -> Result<Self> {
+        let options = AgentOptions::new(options, ModelOptions::new(""));
+        Self::with_budget(options, name, folder, arguments)
+    }
+
+    /// As [`new`](Self::new), with the limits and the prices of `options`. The agent chooses its
+    /// own model and MCP servers.
+    pub fn with_budget(
+        options: AgentOptions,
+        name: &str,
+        folder: impl AsRef<Path>,
+        arguments: impl IntoIterator<Item = impl Into<OsString>>,
+    ) -> Result<Self> {
         let arguments = Vec::from_iter(arguments.into_iter().map(Into::into));
-        let (plan, options) = Plan::new(options, name, &arguments)?;
+        let meter = Arc::new(Meter::new(&options)?);
+        let (plan, options) = Plan::new(options.tools, name, &arguments, meter.has_limit())?;
         let sandbox = Sandbox::start(options)?;
-        let placeholders = plan.keys.lend(&sandbox)?;
+        let placeholders = plan.keys.lend(&sandbox, &meter)?;
         let homeless = "an agent needs a private home that lasts, which --no-sandbox, \
                         --throwaway-home and a root that holds your home folder rule out";
         let private = sandbox.executor().attach_home()?;
@@ -143,6 +165,7 @@ impl Wrapped {
             sandbox,
             command,
             exchange,
+            meter,
         })
     }
 
@@ -167,6 +190,7 @@ impl Wrapped {
             drop(running);
             Result::<_>::Ok((output, follower.join().unwrap_or_default()))
         })?;
+        let (cost_usd, unpriced_requests) = self.meter.total();
         sandbox.close();
         let warnings = self.exchange.close();
         let output = output?;
@@ -184,6 +208,8 @@ impl Wrapped {
             status: output.status,
             held: sandbox.review().changes()?,
             steps,
+            cost_usd,
+            unpriced_requests,
             notices,
             warnings,
         })

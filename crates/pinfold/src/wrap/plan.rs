@@ -29,6 +29,7 @@ impl Plan {
         mut options: Options,
         name: &str,
         arguments: &[OsString],
+        has_budget: bool,
     ) -> Result<(Self, Options)> {
         let variables = options.user_variables();
         let (home, user) = (variables.home().zip(UserDirs::locate(&variables)))
@@ -64,9 +65,20 @@ impl Plan {
             program,
             claim,
         };
+        if has_budget && !plan.keys.has_key() {
+            return Err(Error::invalid(format!(
+                "a budget needs an API key, since only requests with one can be priced, and \
+                 {name} has none. Give it one, or leave out --max-cost and --max-turns"
+            )));
+        }
         let options = options.source(Source::BuiltIn).session_exec(true);
+        let options = options.placeholders(true);
         let options = plan.variables(plan.paths(options, &writable));
-        let options = plan.network(options, arguments.iter().any(|it| it == "login"));
+        let options = plan.network(
+            options,
+            arguments.iter().any(|it| it == "login"),
+            has_budget,
+        );
         Ok((plan, options))
     }
 
@@ -119,15 +131,16 @@ impl Plan {
         options
     }
 
-    fn network(&self, options: Options, is_asked_to_sign_in: bool) -> Options {
+    /// Under a budget, no model's host is opened that the meter does not see.
+    fn network(&self, options: Options, is_asked_to_sign_in: bool, has_budget: bool) -> Options {
         let login = &self.profile.login;
         let may_sign_in = is_asked_to_sign_in || (self.keys.is_empty() && !self.is_signed_in);
         let of_login = login
             .hosts
             .iter()
-            .filter(|_| may_sign_in || self.is_signed_in);
+            .filter(|_| !has_budget && (may_sign_in || self.is_signed_in));
         let hosts = self.profile.hosts.iter().chain(of_login).map(|it| &it.0);
-        let options = (hosts.chain(self.keys.urls())).fold(options, Options::allow_host);
+        let options = (hosts.chain(self.keys.urls(!has_budget))).fold(options, Options::allow_host);
         // Where another program has the port, the agent's other way of signing in is left.
         let is_free = |port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok();
         let taken = options.network.publish.clone();

@@ -123,7 +123,9 @@ impl Exchange {
         let meter = bound.iter().find_map(|it| it.meter.clone());
         if meter.is_some() || bound.iter().any(|it| it.scope.reads_body(&request)) {
             _place = self.connector.uploads.acquire().await.ok();
-            let most = meter.as_ref().map_or(MAX_UPLOAD_BYTES, |_| MAX_METERED_BYTES);
+            let most = meter
+                .as_ref()
+                .map_or(MAX_UPLOAD_BYTES, |_| MAX_METERED_BYTES);
             upload = read_upload(&head.headers, body, most).await?;
         }
         let loans = self.judge(&request, &head.headers, &bound, &mut upload)?;
