@@ -108,7 +108,7 @@ impl Stamp {
 }
 
 /// No program can set this time.
-fn change_time(found: &Metadata) -> SystemTime {
+pub(crate) fn change_time(found: &Metadata) -> SystemTime {
     let seconds = found.ctime().try_into().unwrap_or(0);
     SystemTime::UNIX_EPOCH + Duration::new(seconds, found.ctime_nsec().try_into().unwrap_or(0))
 }

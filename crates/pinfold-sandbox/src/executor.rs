@@ -146,6 +146,12 @@ impl Executor {
         self.0.is_monitored.get().copied()
     }
 
+    /// Whether the session's sandbox runs, and has a monitor.
+    pub fn has_monitor(&self) -> bool {
+        let session = lock(&self.0.state).session.clone();
+        session.is_some_and(|it| it.has_monitor() == Some(true))
+    }
+
     /// The changes to host-run files, which the file tools have to share with commands.
     pub fn held(&self) -> &Held {
         &self.0.held

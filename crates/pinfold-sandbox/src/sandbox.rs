@@ -143,8 +143,11 @@ impl Sandbox {
     }
 
     pub(crate) fn is_monitored(&self) -> Option<bool> {
-        let has_journal = self.context.config.journal.is_some();
-        Some(lock(&self.live).as_ref()?.driver.is_monitored()? && has_journal)
+        Some(self.has_monitor()? && self.context.config.journal.is_some())
+    }
+
+    pub(crate) fn has_monitor(&self) -> Option<bool> {
+        lock(&self.live).as_ref()?.driver.is_monitored()
     }
 
     fn announce_if_unmonitored(&self) -> Result<()> {

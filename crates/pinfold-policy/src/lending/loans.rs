@@ -56,7 +56,7 @@ impl Loans {
                 Place::Beside(text) => _ = self.settings.entry(text.clone()).or_insert(text),
                 Place::Helper(url, form) => _ = self.logins.insert(url, form.with(placeholder)),
                 Place::File(path) => _ = self.files.insert(path),
-                Place::Dotenv(path) if self.credential_file(&path).is_some() => {}
+                Place::Dotenv(path) if self.covers(&path) => {}
                 Place::Dotenv(path) => self.dotenv = Some(path),
             }
         }
@@ -105,7 +105,17 @@ impl Loans {
 
     /// Whether there are copies that only a monitor can give to commands.
     pub fn need_a_monitor(&self) -> bool {
-        self.credential_files.is_some()
+        (self.credential_files.iter()).any(|it| it.files().next().is_some())
+    }
+
+    /// Whether every secret in the file at the resolved `path` has a placeholder.
+    pub fn covers(&self, path: &Path) -> bool {
+        self.credential_file(path).is_some()
+    }
+
+    /// Hears that a command is about to write the file at `path`.
+    pub fn before_write(&self, path: &Path) {
+        (self.credential_files.iter()).for_each(|it| it.before_write(path));
     }
 
     /// The placeholder that `value` must have if it is lent, since the copies show that one.

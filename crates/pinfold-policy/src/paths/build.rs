@@ -92,7 +92,7 @@ pub(crate) fn build(inputs: Inputs, disk: &mut Disk) -> Result<Built, Error> {
     builder.listed_through_links();
     // Last, so that a file which the user has hidden keeps that rule, and gets no copy.
     for file in loans.files() {
-        let rule = match loans.credential_files.iter().any(|it| it.has(file)) {
+        let rule = match loans.covers(file) {
             true => Rule::Placeholders,
             false => Rule::Lent,
         };

@@ -91,6 +91,16 @@ impl Discovery {
         }
     }
 
+    /// Those that are known after one more look.
+    pub(super) fn files_nearby(&self, secrets: &Secrets) -> BTreeSet<PathBuf> {
+        self.run(
+            secrets,
+            &[self.paths.current().workspace().into()],
+            Extent::Nearby,
+        );
+        lock(&self.state).files.keys().cloned().collect()
+    }
+
     pub(super) fn run(&self, secrets: &Secrets, named: &[PathBuf], extent: Extent) {
         let (policy, mut state) = (self.paths.current(), lock(&self.state));
         let idle = usize::try_from(state.last_run.elapsed().as_millis()).unwrap_or(usize::MAX);

@@ -3,12 +3,14 @@
 //! They are for a program whose results cannot be masked. The files themselves are hidden, and the
 //! monitor gives commands the copies. An edited copy gets its values back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::OsString;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
 
 use aho_corasick::{AhoCorasick, MatchKind};
 
@@ -17,21 +19,36 @@ use super::files::Format;
 use super::key::Key;
 use super::looks::is_telling;
 use super::{Revealed, Secrets};
+use crate::disk::{Stamp, change_time};
 use crate::lending::Loans;
 use crate::notice::Cause;
 use crate::{Error, ErrorKind, PathPolicy, Paths, folder, lock};
 
 const MOST_NAMED: usize = 10;
 
+/// A command's write may come so long after its `open`.
+const WRITE_TIME: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
 pub(crate) struct Placeholders {
-    key: Key,
-    revealed: Arc<Revealed>,
     /// By resolved path.
     files: BTreeMap<PathBuf, CredentialFile>,
-    /// What each placeholder that was shown stands for, as its file writes it.
-    values: Mutex<BTreeMap<String, String>>,
+    shared: Arc<Shared>,
 }
 
+/// What stays when a file is added.
+struct Shared {
+    key: Key,
+    revealed: Arc<Revealed>,
+    /// What each placeholder that was shown stands for, as its file writes it.
+    values: Mutex<BTreeMap<String, String>>,
+    /// The credential files that needed no copy, as they were then.
+    passed: Mutex<HashMap<PathBuf, Stamp>>,
+    /// By name, so that it holds when a folder moves: when a command last wrote such a file.
+    written: Mutex<HashMap<OsString, SystemTime>>,
+}
+
+#[derive(Clone)]
 struct CredentialFile {
     format: Format,
     /// Whether commands could write it before it was hidden.
@@ -39,45 +56,77 @@ struct CredentialFile {
 }
 
 impl Secrets {
-    /// Lists the workspace, and has commands read a copy of each file that holds a secret. Call it
-    /// before anything is lent.
-    pub fn show_placeholders(&self, paths: &Paths) -> Result<(), Error> {
+    /// Has commands read a copy of each file that holds a secret.
+    ///
+    /// The first call lists the workspace, and must come before anything is lent. Later ones are
+    /// cheap, and add the files that the user has put a secret in since. Says whether any is new.
+    pub fn show_placeholders(&self, paths: &Paths) -> Result<bool, Error> {
         let policy = paths.current();
-        let placeholders = Placeholders::find(self, &policy).map_err(|why| {
+        let failed = |why| {
             let message = format!("cannot keep the workspace's secrets from commands: {why}");
             Error::new(ErrorKind::BadRules, message)
-        })?;
-        let Some(placeholders) = placeholders else {
-            return Ok(());
         };
-        let files = || placeholders.files();
-        let named = files().take(MOST_NAMED).map(|it| policy.display(it));
-        let more = files().count().saturating_sub(MOST_NAMED);
-        let cause = Cause::Placeholders(named.collect(), more);
-        let notice = files().next().map(|first| policy.notice(cause, first));
+        let Some(discovery) = &self.discovery else {
+            return Ok(false);
+        };
+        let known = policy.loans().credential_files.as_deref();
+        let (mut all, named) = match known {
+            Some(known) => (known.clone(), discovery.files_nearby(self)),
+            None => (
+                Placeholders::new(self, &policy).map_err(failed)?,
+                discovery.all_files(self).map_err(failed)?,
+            ),
+        };
+        let new = all.add(named, &policy, known.is_none()).map_err(failed)?;
+        if known.is_some() && new.is_empty() {
+            return Ok(false);
+        }
+        let named = new.iter().take(MOST_NAMED).map(|it| policy.display(it));
+        let cause = Cause::Placeholders(named.collect(), new.len().saturating_sub(MOST_NAMED));
+        let notice = new.first().map(|first| policy.notice(cause, first));
         let mut loans = policy.loans().clone();
-        loans.credential_files = Some(Arc::new(placeholders));
-        paths.lend(loans, Vec::from_iter(notice))
+        loans.credential_files = Some(Arc::new(all));
+        paths.lend(loans, Vec::from_iter(notice))?;
+        Ok(!new.is_empty())
     }
 }
 
 impl Placeholders {
-    /// `None` if no file has a secret.
-    fn find(secrets: &Secrets, policy: &PathPolicy) -> io::Result<Option<Self>> {
-        let Some(discovery) = &secrets.discovery else {
-            return Ok(None);
+    fn new(secrets: &Secrets, policy: &PathPolicy) -> io::Result<Self> {
+        let shared = Shared {
+            key: Key::of_user(policy.variables())?,
+            revealed: Arc::clone(&secrets.revealed),
+            values: Mutex::default(),
+            passed: Mutex::default(),
+            written: Mutex::default(),
         };
+        Ok(Self {
+            files: BTreeMap::new(),
+            shared: shared.into(),
+        })
+    }
+
+    /// Adds and returns those of `named` that have a secret. Before the start, it can still refuse.
+    fn add(
+        &mut self,
+        named: BTreeSet<PathBuf>,
+        policy: &PathPolicy,
+        may_refuse: bool,
+    ) -> io::Result<Vec<PathBuf>> {
         let failed = |path: &Path, why: &dyn std::fmt::Display| {
             let path = policy.display(path);
             io::Error::other(format!("{path}: {why}. --reveal shows a file as it is"))
         };
         let mut found = Vec::new();
-        for named in discovery.all_files(secrets)? {
+        for named in named {
             let path = crate::resolve(&named);
+            if self.has(&path) || !self.is_news(&path) {
+                continue;
+            }
             let access = policy.judge_for_commands(&path).access;
             // Git cannot work without its config.
             let is_exempt =
-                |it: &Path| secrets.revealed.has_path(it) || it.ends_with(".git/config");
+                |it: &Path| self.shared.revealed.has_path(it) || it.ends_with(".git/config");
             let is_wanted = access.can_read() && !is_exempt(&named) && !is_exempt(&path);
             let Some(format) = Format::of(&named).filter(|_| is_wanted) else {
                 continue;
@@ -87,42 +136,63 @@ impl Placeholders {
                 Ok(content) => Some(content),
                 // A `chmod` would open it, so it is hidden too.
                 Err(why) if why.kind() == io::ErrorKind::PermissionDenied => None,
-                Err(why) if crate::is_shortage(&why) => return Err(failed(&path, &why)),
+                Err(why) if crate::is_shortage(&why) => {
+                    lock(&self.shared.passed).clear();
+                    return Err(failed(&path, &why));
+                }
                 // It has gone, is too large, or is no regular file.
                 Err(_) => continue,
             };
-            let is_editable = access.can_write();
-            let file = CredentialFile {
-                format,
-                is_editable,
-            };
-            found.push((path, file, content));
+            if !self.is_a_commands(&path) {
+                let is_editable = access.can_write();
+                let file = CredentialFile {
+                    format,
+                    is_editable,
+                };
+                found.push((path, file, content));
+            }
         }
-        if found.is_empty() {
-            return Ok(None);
-        }
-        let mut all = Self {
-            key: Key::of_user(policy.variables())?,
-            revealed: Arc::clone(&secrets.revealed),
-            files: BTreeMap::new(),
-            values: Mutex::default(),
-        };
         // First, so that the placeholders in a copy from an earlier run are known for what they are.
         for (_, file, content) in &found {
-            all.replace_values(file, content.as_deref().unwrap_or_default(), policy.loans())?;
+            self.replace_values(file, content.as_deref().unwrap_or_default(), policy.loans())?;
         }
+        let mut added = Vec::new();
         for (path, file, content) in found {
             if let Some(content) = content {
-                if all.replace_values(&file, &content, policy.loans())? == content {
+                if self.replace_values(&file, &content, policy.loans())? == content {
                     continue;
-                } else if path.metadata()?.nlink() > 1 {
+                } else if may_refuse && path.metadata()?.nlink() > 1 {
                     let why = "it has another hard link, through which they could read it";
                     return Err(failed(&path, &why));
                 }
             }
-            all.files.insert(path, file);
+            added.push(path.clone());
+            self.files.insert(path, file);
         }
-        Ok((!all.files.is_empty()).then_some(all))
+        Ok(added)
+    }
+
+    /// Whether the file has changed since this was last asked.
+    fn is_news(&self, path: &Path) -> bool {
+        let mut passed = lock(&self.shared.passed);
+        let is_news = passed.get(path).is_none_or(|it| it.is_stale(path));
+        passed.extend(is_news.then(|| (path.into(), Stamp::of(path))));
+        is_news
+    }
+
+    /// A command knows what it has written, and a test's fixture has to stay as it was made.
+    fn is_a_commands(&self, path: &Path) -> bool {
+        let written = path
+            .file_name()
+            .and_then(|it| lock(&self.shared.written).get(it).copied());
+        let changed = path.metadata().map(|it| change_time(&it));
+        written.is_some_and(|written| changed.is_ok_and(|it| it <= written + WRITE_TIME))
+    }
+
+    pub(crate) fn before_write(&self, path: &Path) {
+        if let Some(name) = path.file_name().filter(|_| Format::of(path).is_some()) {
+            lock(&self.shared.written).insert(name.into(), SystemTime::now());
+        }
     }
 
     pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
@@ -143,7 +213,7 @@ impl Placeholders {
     }
 
     pub(crate) fn of(&self, value: &str) -> String {
-        self.key.placeholder(value)
+        self.shared.key.placeholder(value)
     }
 
     /// What commands read while the file at `path` has `content`.
@@ -163,7 +233,8 @@ impl Placeholders {
         // Another file may write a lent value with other escapes.
         self.replace_values(file, content, loans)?;
         let (encoding, text) = Encoding::decode(edited);
-        let (known, values): (Vec<_>, Vec<_>) = lock(&self.values).clone().into_iter().unzip();
+        let (known, values): (Vec<_>, Vec<_>) =
+            lock(&self.shared.values).clone().into_iter().unzip();
         let (mut restored, mut places, mut done) = (String::new(), Vec::new(), 0);
         for found in searcher(&known)?.find_iter(&text) {
             let value = &values[found.pattern().as_usize()];
@@ -197,7 +268,7 @@ impl Placeholders {
     ) -> io::Result<Vec<u8>> {
         let (encoding, text) = Encoding::decode(content);
         let secrets = self.secrets(file, &text, loans)?;
-        let (mut values, mut copy, mut done) = (lock(&self.values), String::new(), 0);
+        let (mut values, mut copy, mut done) = (lock(&self.shared.values), String::new(), 0);
         for (range, placeholder) in secrets {
             let written = &text[range.clone()];
             if !values.contains_key(written) {
@@ -219,7 +290,7 @@ impl Placeholders {
     ) -> io::Result<Vec<(Range<usize>, String)>> {
         let found = file.format.secrets(text).into_iter();
         let (revealed, mut found): (Vec<_>, Vec<_>) =
-            found.partition(|it| self.revealed.has_name(it.name));
+            found.partition(|it| self.shared.revealed.has_name(it.name));
         let lent = Vec::from_iter(loans.values());
         found.retain(|it| {
             // The gate would not know the placeholder of `Bearer VALUE`.

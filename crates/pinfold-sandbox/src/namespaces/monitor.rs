@@ -136,7 +136,8 @@ impl Handler for Monitor {
         // The flags are in a register, so nothing can turn this into a write.
         if let Some(named) = changes::path_to_read(number, caller) {
             match named {
-                Ok(named) if self.scope == Scope::Opens || files.may_be_held(&named) => {}
+                Ok(_) if self.scope == Scope::Opens => {}
+                Ok(named) if files.may_be_held(&named) || files.may_name_a_copy(&named) => {}
                 // Init and the shims keep their memory to themselves.
                 Ok(_) | Err(Errno::PERM) => return Ok(Reply::Proceed),
                 Err(errno) => return Err(errno),

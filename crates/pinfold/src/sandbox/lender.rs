@@ -77,6 +77,11 @@ impl Lender {
         self.lend(&[], true)
     }
 
+    /// Says whether another file has placeholders now.
+    pub(super) fn show_placeholders(&mut self) -> Result<bool> {
+        (self.masks.show_placeholders(&self.paths)).map_err(Error::invalid)
+    }
+
     /// Every value is read and checked before any is lent.
     fn lend(&mut self, rules: &[(SecretRule, Source)], may_end_jobs: bool) -> Result<()> {
         let Some(gate) = self.gate.clone() else {

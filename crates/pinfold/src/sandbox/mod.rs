@@ -306,6 +306,15 @@ impl Sandbox {
         &self.0.secrets
     }
 
+    /// Gives placeholders to the files that the user has put a first secret in since the start.
+    pub(crate) fn follow_credential_files(&self) -> Result<(), Error> {
+        // Only a monitor tells those from what commands write.
+        if self.executor().has_monitor() && lock(&self.0.lender).show_placeholders()? {
+            self.executor().sync()?;
+        }
+        Ok(())
+    }
+
     /// Returns the placeholder.
     pub(crate) fn lend_key(
         &self,

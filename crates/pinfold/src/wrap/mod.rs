@@ -47,7 +47,8 @@ use crate::review::Change;
 use crate::undo::Step;
 use crate::{Backend, Command, Notice, Options, Sandbox};
 
-/// A rotated token has to reach the user's other sessions before they use the old one.
+/// A rotated token has to reach the user's other sessions before they use the old one, and a
+/// new secret has to be hidden before the user tells the agent of it.
 const TICK: Duration = Duration::from_millis(100);
 /// Everything else is looked at once in so many.
 const TICKS: u32 = 10;
@@ -230,6 +231,8 @@ fn follow(sandbox: &Sandbox, exchange: &mut Exchange, ended: &Receiver<()>) -> V
             break;
         }
         exchange.follow_logins();
+        // What fails is tried again.
+        let _ = sandbox.follow_credential_files();
         if tick == TICKS {
             // The last look reports what still fails.
             exchange.take(false);

@@ -2,7 +2,7 @@
 
 use pinfold_testkit::{CANARY, wait_until};
 
-use super::{Agents, on_each_backend};
+use super::{Agents, everywhere, on_each_backend};
 use crate::rig::{User, finish};
 use crate::terminal::pty::Pty;
 
@@ -68,4 +68,41 @@ fn a_refusal_is_lifted_from_another_terminal_and_the_grant_can_be_saved() {
     assert!(terminal.child.wait().unwrap().success());
     let again = user.wrap("pi", &format!("cat {outside}/canary"));
     again.exited(0).printed(CANARY);
+}
+
+#[test]
+fn a_secret_that_the_user_adds_during_the_run_is_hidden_and_a_commands_own_is_not() {
+    everywhere(|user| {
+        let script = "echo API_KEY=own-5f1d07c2 > .env.test; touch ready; await go
+            cat .env .env.test; rm .env.test; echo PORT=81 >> .env";
+        let agent = user.start("pi", script);
+        user.wait_for("ready");
+        user.write(".env", "PORT=80\nAPI_KEY=canary-5f1d07c2\n");
+        let inside = || user.run(&["attach", "--", "cat", ".env"]).stdout;
+        wait_until("it has a placeholder", || {
+            let seen = inside();
+            seen.contains("API_KEY=") && !seen.contains("canary")
+        });
+        user.write("go", "");
+        let ran = finish(agent)
+            .exited(0)
+            .printed("PORT=80")
+            .printed("own-5f1d07c2");
+        assert!(
+            !ran.said("placeholders for the secrets in .env.")
+                .stdout
+                .contains("canary")
+        );
+        assert_eq!(
+            user.read(".env"),
+            "PORT=80\nAPI_KEY=canary-5f1d07c2\nPORT=81\n"
+        );
+
+        let mut revealing = user.pinfold(&["wrap", "--reveal=.env", "pi", "--", "cat .env"]);
+        let revealing = revealing
+            .envs(user.variables.iter().cloned())
+            .spawn()
+            .unwrap();
+        finish(revealing).printed("canary-5f1d07c2");
+    });
 }

@@ -218,7 +218,9 @@ impl<'a> Files<'a> {
 
     /// How a write that has been judged is to be made.
     fn admit(self, path: &Path) -> Result<Route> {
-        let usual = self.state.spellings.usual(&self.policy(), path);
+        let policy = self.policy();
+        let usual = self.state.spellings.usual(&policy, path);
+        policy.loans().before_write(&usual);
         self.held().admit(&usual).map_err(errno)
     }
 

@@ -15,8 +15,13 @@ use crate::monitor::{Reply, errno};
 
 impl Files<'_> {
     pub(super) fn has_copy(self, path: &Path) -> bool {
-        let stand_ins = &self.state.context.stand_ins;
-        stand_ins.is_in_work_tree(path) && self.policy().has_copy(path)
+        let (stand_ins, policy) = (&self.state.context.stand_ins, self.policy());
+        (stand_ins.is_in_work_tree(path) || policy.loans().covers(path)) && policy.has_copy(path)
+    }
+
+    pub(crate) fn may_name_a_copy(self, named: &Named) -> bool {
+        let name = named.path.file_name().filter(|_| !named.names_a_folder());
+        name.is_some_and(|it| self.policy().loans().may_name_a_copy(it))
     }
 
     pub(super) fn open_copy(self, caller: &Caller, path: &Path, flags: OFlags) -> Result<Reply> {
@@ -57,10 +62,9 @@ impl Files<'_> {
         named: &Named,
         follow: bool,
     ) -> Option<Result<Object>> {
-        let name = named.path.file_name().filter(|_| !named.names_a_folder())?;
         let write = false;
         let walk = || self.resolve(caller, named, Walk { follow, write });
-        match self.policy().loans().may_name_a_copy(name).then(walk)? {
+        match self.may_name_a_copy(named).then(walk)? {
             Ok(Target::Path(path)) if self.has_copy(&path) => {
                 let opened = self.state.context.edits.open(&path, OFlags::PATH);
                 Some(opened.map_err(errno).and_then(|handle| {
