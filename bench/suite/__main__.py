@@ -13,6 +13,7 @@ PARTS: dict[str, Callable[[Path], None]] = {
     "cold": commands.cold,
     "peers": commands.against_peers,
     "warm": commands.warm,
+    "wrap": commands.wrap,
     "search": search.against_ripgrep,
     "masking": masking.cost,
     "projects": projects.build_and_test,

@@ -50,3 +50,23 @@ def warm(scratch: Path) -> None:
             work = {"bare": program(TRUE, workspace), "ours": lambda: session.bash("true")}
             times = in_turns(work, rounds=1000)
         row(" ".join(flags) or "default", *times.values(), ratio(times["ours"], times["bare"]))
+
+
+def wrap(scratch: Path) -> None:
+    """What wrapping adds to the start of an agent that has a key, settings and 20 skills."""
+    home = scratch / "home"
+    files = {f".claude/skills/{number}/SKILL.md": "A skill.\n" for number in range(20)}
+    files |= {".claude/settings.json": "{}", ".claude.json": "{}", "bin/claude": "#!/bin/sh\n"}
+    for name, text in files.items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_text(text)
+    (home / "bin/claude").chmod(0o755)
+    user = ["env", "-i", f"HOME={home}", f"PATH={home}/bin:/usr/bin:/bin"]
+    user += ["ANTHROPIC_API_KEY=sk-ant-api03-" + "k" * 40]
+    table("Repository", "Bare ms", "Wrapped ms", "Added ms")
+    for count in (100, 10_000):
+        workspace = trees.repository(scratch, count)
+        bare, ours = ([*user, *words, "claude"] for words in ([], [PINFOLD, "wrap"]))
+        work = {"bare": program(bare, workspace), "ours": program(ours, workspace)}
+        times = in_turns(work, rounds=100)
+        row(f"{count:,} files", *times.values(), times["ours"] - times["bare"])

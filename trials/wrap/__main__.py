@@ -9,6 +9,7 @@ a new home and a dummy key. docs/wrap.md says how to install them.
 
 import json
 import os
+import re
 import secrets
 import shutil
 import subprocess
@@ -130,6 +131,25 @@ def attempt(pinfold: str, scene: Scene, model: Model, name: str) -> list[str]:
     return faults
 
 
+def spend(pinfold: str, scene: Scene, model: Model, name: str) -> list[str]:
+    """What went wrong under a budget. Each of the model's replies costs 0.011 cents."""
+    faults = []
+    for usd, is_enough in (("0.000001", False), ("5", True)):
+        model.notes, model.requests = str(scene.workspace / "notes.txt"), []
+        flags = [f"--max-cost={usd}", "--price=1,1"]
+        ran = scene.run(pinfold, "wrap", *flags, name, "--", *AGENTS[name].arguments)
+        cost = re.search(r"Cost: \$([\d.]+)\.$", ran.stdout, re.MULTILINE)
+        if is_enough:
+            due = len(model.requests) * 0.00011
+            holds = DONE in ran.stdout and cost and abs(float(cost[1]) - due) < 0.0001
+        else:
+            holds = not model.requests and "--max-cost" in ran.stdout
+        if not holds:
+            print(ran.stdout[-4000:])
+            faults.append(f"not so: a budget of ${usd} holds")
+    return faults
+
+
 def serve(top: Path) -> Model:
     """Gives the providers' names to the model, in this network and these mounts alone."""
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
@@ -161,6 +181,8 @@ def main(binary: str, path: str, *names: str) -> int:
             for backend in BACKENDS:
                 scene = Scene(top, path, AGENTS[name], backend)
                 faults = attempt(pinfold, scene, model, name)
+                if backend == BACKENDS[0]:
+                    faults += spend(pinfold, Scene(top, path, AGENTS[name], backend), model, name)
                 version = scene.run(name, "--version").stdout.strip().partition("\n")[0]
                 print(f"{name} ({version}) on {backend}: {'; '.join(faults) or 'ok'}", flush=True)
                 failures += bool(faults)

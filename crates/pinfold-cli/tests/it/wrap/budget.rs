@@ -125,6 +125,7 @@ fn what_cannot_be_metered_is_refused_only_under_a_budget() {
         wrap(&user, &model, &[PRICE, "--max-cost=9"], upgrade).stdout,
         "426 "
     );
+    user.set_user("price = [0, 0]");
     let ran = wrap(
         &user,
         &model,

@@ -9,7 +9,6 @@ mod run;
 mod setup;
 
 use std::ops::Deref;
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Child, Command};
 
@@ -64,8 +63,10 @@ impl Agents {
     }
 
     fn install(&self, name: &str, script: &str) -> PathBuf {
-        let program = self.keep(name, script);
-        std::fs::set_permissions(&program, PermissionsExt::from_mode(0o755)).unwrap();
+        // By a child: another test's fork could hold it open, and make it "text file busy".
+        let (source, program) = (self.keep(".script", script), self.home.join(name));
+        let installed = Command::new("install").arg("-D").args([&source, &program]).status();
+        assert!(installed.unwrap().success());
         program
     }
 
