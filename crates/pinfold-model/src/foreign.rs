@@ -6,8 +6,24 @@ use serde_json::{Value, json};
 use crate::catalog::Catalog;
 use crate::{Error, ModelOptions, Price, Pricing};
 
-/// No image takes more tokens than this, so it counts as so many bytes.
-const IMAGE_BYTES: usize = 50_000;
+/// Stands for an image in [`ForeignRequest::input`]. No text has this byte.
+const IMAGE: u8 = 0xff;
+
+/// No image takes more.
+const IMAGE_TOKENS: u64 = 50_000;
+
+/// A document's size says little, so it counts as so many images.
+const IMAGES_IN_A_DOCUMENT: usize = 4;
+
+/// Beneath these, a server reads messages and their parts. Elsewhere the same JSON is only text.
+#[rustfmt::skip]
+const PARTS: &[&str] = &["content", "contents", "messages", "output", "parts", "system"];
+
+/// Each names input that the server has, and whose size the request does not show.
+#[rustfmt::skip]
+const STORED_INPUT: &[&str] = &[
+    "cachedContent", "cached_content", "conversation", "previous_response_id", "prompt",
+];
 
 /// Taken for the limit of a request that sets none.
 const LONGEST_REPLY: u64 = 128_000;
@@ -137,11 +153,26 @@ impl ForeignRequest {
         self.url.host_str() == Some("openrouter.ai")
     }
 
-    /// All that the model may be shown, with at least one byte for each token.
+    /// All that the model may be shown. See [`most_tokens`](Self::most_tokens).
     pub fn input(&self) -> Vec<u8> {
         let mut text = Vec::new();
-        flatten(&self.body, &mut text);
+        for (key, value) in self.body.as_object().into_iter().flatten() {
+            text.extend(key.as_bytes());
+            flatten(value, key == "input" || PARTS.contains(&&**key), &mut text);
+        }
         text
+    }
+
+    /// The most tokens that a stretch of [`input`](Self::input) can take.
+    pub fn most_tokens(input: &[u8]) -> u64 {
+        let images = input.iter().filter(|&&byte| byte == IMAGE).count();
+        input.len() as u64 + images as u64 * IMAGE_TOKENS
+    }
+
+    /// The field that keeps its cost from being known in advance, if it has one.
+    pub fn unbounded_field(&self) -> Option<&'static str> {
+        let mut fields = STORED_INPUT.iter().copied();
+        fields.find(|it| !self.body[it].is_null())
     }
 
     /// The most output that it asks for.
@@ -223,22 +254,68 @@ fn is_paid_tool(tool: &Value) -> bool {
 }
 
 /// The parser bounds the depth.
-fn flatten(value: &Value, text: &mut Vec<u8>) {
-    let is_image = |it: &Value| it.as_str().is_some_and(|it| it.starts_with("image/"));
+fn flatten(value: &Value, is_part: bool, text: &mut Vec<u8>) {
+    let images = if is_part { images_in(value) } else { 0 };
     match value {
-        Value::String(it) if it.starts_with("data:image/") => text.extend([0; IMAGE_BYTES]),
+        _ if images > 0 => text.extend(std::iter::repeat_n(IMAGE, images)),
         Value::String(it) => text.extend(it.as_bytes()),
-        Value::Array(items) => items.iter().for_each(|it| flatten(it, text)),
-        Value::Object(_) if is_image(&value["media_type"]) || is_image(&value["mimeType"]) => {
-            text.extend([0; IMAGE_BYTES]);
-        }
-        // The mark for the cache moves with each request, and would hide what they have in common.
+        Value::Array(items) => items.iter().for_each(|it| flatten(it, is_part, text)),
         Value::Object(fields) => {
-            (fields.iter().filter(|it| it.0 != "cache_control")).for_each(|(key, value)| {
+            // The mark for the cache moves with each request, and would hide what they have in common.
+            for (key, value) in fields
+                .iter()
+                .filter(|it| !(is_part && it.0 == "cache_control"))
+            {
                 text.extend(key.as_bytes());
-                flatten(value, text);
-            })
+                flatten(value, is_part && PARTS.contains(&&**key), text);
+            }
         }
         other => text.extend(other.to_string().as_bytes()),
+    }
+}
+
+/// How many images a message's part counts as. None if it is text.
+fn images_in(part: &Value) -> usize {
+    let gemini = ["inlineData", "inline_data", "fileData", "file_data"].map(|key| &part[key]);
+    let is_image = |it: &Value| it.as_str().is_some_and(|it| it.starts_with("image/"));
+    match (
+        part["type"].as_str(),
+        gemini.iter().find(|it| it.is_object()),
+    ) {
+        (Some("image" | "image_url" | "input_image"), _) => 1,
+        (Some("document"), _)
+            if matches!(part["source"]["type"].as_str(), Some("text" | "content")) =>
+        {
+            0
+        }
+        (Some("document" | "file" | "input_file"), _) => IMAGES_IN_A_DOCUMENT,
+        (None, Some(data)) if is_image(&data["mimeType"]) => 1,
+        (None, Some(_)) => IMAGES_IN_A_DOCUMENT,
+        _ => 0,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_real_image_is_cheaper_than_its_size() {
+        let tokens = |part: Value| {
+            let body = json!({"messages": [{"content": [part]}]}).to_string();
+            let request = ForeignRequest::parse("https://a/messages", body.as_bytes());
+            ForeignRequest::most_tokens(&request.unwrap().input())
+        };
+        let long = format!("data:image/{}", "a".repeat(300_000));
+        let image = json!({"type": "image", "source": {"data": long}});
+        assert!((50_000..50_100).contains(&tokens(image.clone())));
+        assert!(tokens(json!({"type": "document", "source": {"type": "url"}})) > 200_000);
+        for text in [
+            json!({"type": "text", "text": long}),
+            json!({"type": "tool_use", "input": image}),
+            json!({"type": "tool_use", "input": {"cache_control": long, "content": [image]}}),
+        ] {
+            assert!(tokens(text) > 300_000);
+        }
     }
 }

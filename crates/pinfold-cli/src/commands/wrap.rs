@@ -1,5 +1,6 @@
 //! `pinfold wrap`
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 
@@ -47,12 +48,14 @@ impl Run for Wrap {
         let sandbox = agent.sandbox().clone();
         session::open(&sandbox, &self.agent);
         let report = agent.run().map_err(failure)?;
-        report.notices.iter().for_each(console::notice);
+        // Agents call home all the time, and the summary names those hosts in one line.
+        let notices = report.notices.iter().filter(|it| it.grant().is_none());
+        notices.for_each(console::notice);
         report.warnings.iter().for_each(console::notice);
         let summary = [
             changes(&report),
             held(&report),
-            refused(&sandbox, &report),
+            refused(&sandbox),
             cost(&report),
         ];
         summary.into_iter().flatten().for_each(console::notice);
@@ -88,10 +91,9 @@ fn held(report: &Report) -> Option<String> {
     Some(format!("Held for `pinfold review`: {}.", list(paths)?))
 }
 
-/// What no notice has explained.
-fn refused(sandbox: &Sandbox, report: &Report) -> Option<String> {
+fn refused(sandbox: &Sandbox) -> Option<String> {
     let grants = sandbox.refusals().into_iter().filter_map(|it| it.grant);
-    let grants = grants.filter(|grant| report.notices.iter().all(|it| it.grant() != Some(grant)));
+    let grants = BTreeSet::from_iter(grants.map(|it| it.to_string())).into_iter();
     Some(format!(
         "Refused: {}. `pinfold log` has more.",
         list(grants)?
@@ -102,6 +104,7 @@ fn cost(report: &Report) -> Option<String> {
     let usd = report.cost_usd;
     match report.unpriced_requests {
         0 => (usd > 0.0).then(|| format!("Cost: ${usd:.4}.")),
+        all if usd == 0.0 => Some(format!("Cost: the price of {all} requests is unknown.")),
         more => Some(format!(
             "Cost: ${usd:.4}, and {more} more requests whose price is unknown."
         )),

@@ -15,6 +15,7 @@ use crate::git::enclosing_work_tree;
 use crate::git::layout::is_dot_git;
 use crate::notice::Cause;
 use crate::paths::classify::by_name;
+use crate::paths::roots::reserved_at;
 use crate::{Access, Decision, Grant, Notice, PathPolicy, Rule};
 use mentions::{Intent, Mention};
 pub use withheld::Withheld;
@@ -150,6 +151,11 @@ impl<'a> Case<'a> {
             return None;
         }
         let decision = self.policy.judge_for_commands(path);
+        if decision.access == Access::Outside
+            && reserved_at(&self.policy.base.options, path).is_some()
+        {
+            return None;
+        }
         let mut settings = self.policy.settings_files().iter();
         let has_stand_in = settings.any(|it| self.policy.resolve(&it.path) == path);
         match (decision.access, intent) {

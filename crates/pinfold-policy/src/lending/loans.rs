@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use super::{Credential, Place};
-use crate::notice::quoted;
+use crate::notice::{Cause, quoted};
 use crate::secrets::Placeholders;
 use crate::tool_settings::Setting;
 use crate::{Variables, dotenv};
@@ -135,6 +135,11 @@ impl Loans {
     pub fn restore(&self, path: &Path, content: &[u8], edited: &[u8]) -> io::Result<Vec<u8>> {
         let placeholders = self.credential_file(path);
         (placeholders.ok_or(io::ErrorKind::PermissionDenied)?).restore(path, content, edited, self)
+    }
+
+    /// What to tell the user if that takes a secret out of the file.
+    pub fn loss(&self, path: &Path, content: &[u8], restored: &[u8]) -> Option<Cause> {
+        self.credential_file(path)?.loss(path, content, restored)
     }
 
     /// The values that are worth looking for.

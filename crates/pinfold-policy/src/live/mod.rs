@@ -113,8 +113,12 @@ impl Paths {
 
     /// Adds a read root, and returns its resolved path. After an error nothing has changed.
     pub fn grant_read(&self, path: impl AsRef<Path>) -> Result<PathBuf, Error> {
-        let entry = PathEntry::new(path.as_ref(), Source::Grant);
-        self.update(|tracker| tracker.add_root(&entry, Rule::ReadRoot))
+        self.add_read_root(&PathEntry::new(path.as_ref(), Source::Grant))
+    }
+
+    /// As [`Self::grant_read`], from any source.
+    pub fn add_read_root(&self, entry: &PathEntry) -> Result<PathBuf, Error> {
+        self.update(|tracker| tracker.add_root(entry, Rule::ReadRoot))
     }
 
     /// As [`Self::grant_read`], for a writable root.

@@ -76,6 +76,8 @@ pub enum Cause {
     NotHeld(String),
     /// An edit of the copy of the path was not saved, for this reason.
     EditDropped(String),
+    /// An edit of that copy took out the secrets of these names, and of so many more.
+    SecretsRemoved(Vec<String>, usize),
     /// A write meant for the path went to a private folder. True when the path is protected.
     PrivateWrite(bool),
     /// A write meant for the path in the user's home went to the private one.
@@ -210,7 +212,7 @@ impl Cause {
             | OverTempSpace(_)
             | OutputDropped { .. }
             | HomeFull => NoticeKind::LimitReached,
-            Destroyed { .. } => NoticeKind::Destroyed,
+            Destroyed { .. } | SecretsRemoved(..) => NoticeKind::Destroyed,
             NotKept { .. } | WriteUnkept(_) | StepUnrecorded(_) => NoticeKind::NotKept,
             Recreated(_) => NoticeKind::SandboxRecreated,
             Fallback(..)

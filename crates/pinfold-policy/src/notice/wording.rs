@@ -250,15 +250,19 @@ impl fmt::Display for Notice {
                     .into()
             }
             Cause::Placeholders(files, more) => format!(
-                "Commands see placeholders for the secrets in {}. The user can lend one to its host \
-                 with --secret NAME@HOST, or show it with --reveal NAME or --reveal PATH.",
+                "Commands see placeholders for the secrets in {}. --secret NAME@HOST lends one to its \
+                 host, and --reveal NAME or --reveal PATH shows it.",
                 list(files, *more)
+            ),
+            Cause::SecretsRemoved(names, more) => format!(
+                "An edit of {it} removed the values of {}. `pinfold undo` brings them back.",
+                list(names, *more)
             ),
             Cause::EditDropped(why) => {
                 format!("An edit of {it} was not saved, and the file keeps its secrets: {why}.")
             }
             Cause::HiddenButTracked(files, more) => format!(
-                "Hidden but tracked by git, so still readable in its history: {}",
+                "Git tracks these, so commands can still read them in its history: {}",
                 list(files, *more)
             ),
 

@@ -99,6 +99,9 @@ pub(crate) fn build(inputs: Inputs, disk: &mut Disk) -> Result<Built, Error> {
         builder.built_in(file, Access::Hidden, rule);
         builder.meet_repositories_above(file);
     }
+    for link in loans.credential_files.iter().flat_map(|it| it.links()) {
+        builder.built_in(link, Access::Hidden, Rule::Placeholders);
+    }
     builder.finish(is_provisional)
 }
 

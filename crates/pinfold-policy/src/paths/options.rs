@@ -77,6 +77,8 @@ pub struct PathOptions {
     /// Credentials at whose path the private home has a file of its own, which commands may change.
     /// They are hidden only where something would show the user's.
     pub shadowed: Vec<PathBuf>,
+    /// A wrapped agent's own files, resolved. It gets copies, so no root of the user's may open them.
+    pub reserved: Vec<PathBuf>,
     /// The user's variables, unfiltered: they locate the home folder, credentials and toolchains.
     pub variables: Variables,
 }
@@ -104,6 +106,7 @@ impl PathOptions {
             caches: Vec::new(),
             credentials: Vec::new(),
             shadowed: Vec::new(),
+            reserved: Vec::new(),
             variables: Variables::from_process(),
         }
     }

@@ -102,6 +102,16 @@ pub(crate) fn check(options: &PathOptions, entry: &PathEntry, rule: Rule) -> Res
     if matches!(rule, Rule::Workspace | Rule::Scratch) && !path.is_dir() {
         return Err(refuse(io::Error::other("it is not a folder")));
     }
+    if matches!(rule, Rule::ReadRoot | Rule::WritableRoot)
+        && entry.source != Source::BuiltIn
+        && let Some(own) = reserved_at(options, &path)
+    {
+        return Err(refuse(io::Error::other(format!(
+            "it would open the agent's own {}, past the copies that it gets. To give it one more \
+             file there, add that to `setup` in its profile",
+            own.display()
+        ))));
+    }
     let root = Root {
         writable: rule == Rule::Scratch || (rule != Rule::ReadRoot && !options.no_writable_roots),
         source: entry.source.clone(),
@@ -124,6 +134,11 @@ pub(crate) fn check(options: &PathOptions, entry: &PathEntry, rule: Rule) -> Res
         )),
         None => Ok(root),
     }
+}
+
+/// The reserved path that a root at the resolved `path` would open, in whole or in part.
+pub(crate) fn reserved_at<'o>(options: &'o PathOptions, path: &Path) -> Option<&'o PathBuf> {
+    (options.reserved.iter()).find(|it| it.starts_with(path) || path.starts_with(it))
 }
 
 fn user_folder_in(options: &PathOptions, root: &Path) -> Option<(&'static str, PathBuf)> {

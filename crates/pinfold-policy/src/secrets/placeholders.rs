@@ -15,7 +15,7 @@ use std::time::{Duration, SystemTime};
 use aho_corasick::{AhoCorasick, MatchKind};
 
 use super::encoding::Encoding;
-use super::files::Format;
+use super::files::{Format, Found};
 use super::key::Key;
 use super::looks::is_telling;
 use super::{Revealed, Secrets};
@@ -42,17 +42,25 @@ struct Shared {
     revealed: Arc<Revealed>,
     /// What each placeholder that was shown stands for, as its file writes it.
     values: Mutex<BTreeMap<String, String>>,
-    /// The credential files that needed no copy, as they were then.
-    passed: Mutex<HashMap<PathBuf, Stamp>>,
-    /// By name, so that it holds when a folder moves: when a command last wrote such a file.
-    written: Mutex<HashMap<OsString, SystemTime>>,
+    /// The credential files that needed no copy, as they and their names were then.
+    passed: Mutex<HashMap<PathBuf, (Stamp, Vec<PathBuf>)>>,
+    /// When a command last wrote such a file, by its [`entry`].
+    written: Mutex<HashMap<(u64, OsString), SystemTime>>,
 }
 
 #[derive(Clone)]
 struct CredentialFile {
-    format: Format,
+    /// One for each of its names. A command can add a symlink, so none may rule out another.
+    formats: Vec<Format>,
+    links: Vec<PathBuf>,
     /// Whether commands could write it before it was hidden.
     is_editable: bool,
+}
+
+impl CredentialFile {
+    fn secrets<'t>(&self, text: &'t str) -> Vec<Found<'t>> {
+        (self.formats.iter().flat_map(|it| it.secrets(text))).collect()
+    }
 }
 
 impl Secrets {
@@ -117,22 +125,29 @@ impl Placeholders {
             let path = policy.display(path);
             io::Error::other(format!("{path}: {why}. --reveal shows a file as it is"))
         };
+        // Git cannot work without its config.
+        let is_exempt =
+            |it: &Path| self.shared.revealed.has_path(it) || it.ends_with(".git/config");
+        let mut by_file = BTreeMap::<_, Vec<_>>::new();
+        for name in named.into_iter().filter(|it| !is_exempt(it)) {
+            by_file.entry(crate::resolve(&name)).or_default().push(name);
+        }
         let mut found = Vec::new();
-        for named in named {
-            let path = crate::resolve(&named);
-            if self.has(&path) || !self.is_news(&path) {
+        for (path, names) in by_file {
+            if self.has(&path) || is_exempt(&path) || !self.is_news(&path, &names) {
                 continue;
             }
             let access = policy.judge_for_commands(&path).access;
-            // Git cannot work without its config.
-            let is_exempt =
-                |it: &Path| self.shared.revealed.has_path(it) || it.ends_with(".git/config");
-            let is_wanted = access.can_read() && !is_exempt(&named) && !is_exempt(&path);
-            let Some(format) = Format::of(&named).filter(|_| is_wanted) else {
-                continue;
+            let file = CredentialFile {
+                formats: names.iter().filter_map(|it| Format::of(it)).collect(),
+                links: Vec::from_iter(names.into_iter().filter(|_| Format::of(&path).is_none())),
+                is_editable: access.can_write(),
             };
+            if file.formats.is_empty() || !access.can_read() {
+                continue;
+            }
             let content = match folder::read(&path, Secrets::LARGEST_FILE) {
-                Ok(content) if format.secrets(&Encoding::decode(&content).1).is_empty() => continue,
+                Ok(content) if file.secrets(&Encoding::decode(&content).1).is_empty() => continue,
                 Ok(content) => Some(content),
                 // A `chmod` would open it, so it is hidden too.
                 Err(why) if why.kind() == io::ErrorKind::PermissionDenied => None,
@@ -144,11 +159,6 @@ impl Placeholders {
                 Err(_) => continue,
             };
             if !self.is_a_commands(&path) {
-                let is_editable = access.can_write();
-                let file = CredentialFile {
-                    format,
-                    is_editable,
-                };
                 found.push((path, file, content));
             }
         }
@@ -172,27 +182,30 @@ impl Placeholders {
         Ok(added)
     }
 
-    /// Whether the file has changed since this was last asked.
-    fn is_news(&self, path: &Path) -> bool {
+    /// Whether the file or its names have changed since this was last asked.
+    fn is_news(&self, path: &Path, names: &[PathBuf]) -> bool {
         let mut passed = lock(&self.shared.passed);
-        let is_news = passed.get(path).is_none_or(|it| it.is_stale(path));
-        passed.extend(is_news.then(|| (path.into(), Stamp::of(path))));
+        let is_news = (passed.get(path)).is_none_or(|it| it.0.is_stale(path) || it.1 != names);
+        passed.extend(is_news.then(|| (path.into(), (Stamp::of(path), names.into()))));
         is_news
     }
 
     /// A command knows what it has written, and a test's fixture has to stay as it was made.
     fn is_a_commands(&self, path: &Path) -> bool {
-        let written = path
-            .file_name()
-            .and_then(|it| lock(&self.shared.written).get(it).copied());
+        let written = entry(path).and_then(|it| lock(&self.shared.written).get(&it).copied());
         let changed = path.metadata().map(|it| change_time(&it));
         written.is_some_and(|written| changed.is_ok_and(|it| it <= written + WRITE_TIME))
     }
 
     pub(crate) fn before_write(&self, path: &Path) {
-        if let Some(name) = path.file_name().filter(|_| Format::of(path).is_some()) {
-            lock(&self.shared.written).insert(name.into(), SystemTime::now());
+        if let Some(entry) = Format::of(path).and_then(|_| entry(path)) {
+            lock(&self.shared.written).insert(entry, SystemTime::now());
         }
+    }
+
+    /// The symlinks without which a file would not be found again.
+    pub(crate) fn links(&self) -> impl Iterator<Item = &Path> {
+        (self.files.values()).flat_map(|it| it.links.iter().map(PathBuf::as_path))
     }
 
     pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
@@ -256,6 +269,16 @@ impl Placeholders {
         restored.ok_or_else(|| io::Error::other("it breaks the file's encoding"))
     }
 
+    /// The notice's cause, if the file at `path` loses a secret in going from `old` to `new`.
+    pub(crate) fn loss(&self, path: &Path, old: &[u8], new: &[u8]) -> Option<Cause> {
+        let [old, new] = [old, new].map(|it| Encoding::decode(it).1);
+        let secrets = self.files.get(path)?.secrets(&old).into_iter();
+        let lost = secrets.filter(|it| !new.contains(&old[it.range.clone()]));
+        let mut names = Vec::from_iter(BTreeSet::from_iter(lost.map(|it| it.name.to_owned())));
+        let more = names.drain(names.len().min(MOST_NAMED)..).count();
+        (!names.is_empty()).then_some(Cause::SecretsRemoved(names, more))
+    }
+
     fn file(&self, path: &Path) -> io::Result<&CredentialFile> {
         (self.files.get(path)).ok_or_else(|| io::ErrorKind::PermissionDenied.into())
     }
@@ -288,7 +311,7 @@ impl Placeholders {
         text: &str,
         loans: &Loans,
     ) -> io::Result<Vec<(Range<usize>, String)>> {
-        let found = file.format.secrets(text).into_iter();
+        let found = file.secrets(text).into_iter();
         let (revealed, mut found): (Vec<_>, Vec<_>) =
             found.partition(|it| self.shared.revealed.has_name(it.name));
         let lent = Vec::from_iter(loans.values());
@@ -324,6 +347,12 @@ impl Placeholders {
         };
         Ok(ranges.into_iter().map(with_placeholder).collect())
     }
+}
+
+/// The inode of its folder, and its name. Both stay when the folder moves.
+fn entry(path: &Path) -> Option<(u64, OsString)> {
+    let folder = path.parent()?.metadata().ok()?;
+    Some((folder.ino(), path.file_name()?.into()))
 }
 
 fn is_inside(inner: &Range<usize>, outer: &Range<usize>) -> bool {

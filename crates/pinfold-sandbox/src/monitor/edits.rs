@@ -175,6 +175,8 @@ impl Edits {
             file.set_len(bytes.len() as u64)
         };
         put(&new.bytes).inspect_err(|_| _ = put(&now.bytes))?;
+        let loss = policy.loans().loss(path, &now.bytes, &new.bytes);
+        self.notices.extend(loss.map(|it| policy.notice(it, path)));
         Ok(new)
     }
 

@@ -181,8 +181,9 @@ impl Ledger {
             let useful = USEFUL_REPLY.min(quote.output);
             if output < useful {
                 let [limit, spent, needed] = [limit, self.spent.cost, worst_case(useful)].map(usd);
+                let state = if spent > 0.0 { "used up" } else { "too small" };
                 let message = format!(
-                    "The budget is used up: ${spent:.4} of ${limit:.4} is spent, and the next \
+                    "The budget is {state}: ${spent:.4} of ${limit:.4} is spent, and the next \
                      request could cost ${needed:.4}. Raise --max-cost to go on."
                 );
                 return Err(Refusal::Limit(Reason::Budget, message));

@@ -86,6 +86,7 @@ impl Activity {
                     ConnectionRefused,
                     Cause::Refused(..) | Cause::MoreRefused | Cause::Masked(..),
                 ) => {}
+                (_, Cause::Placeholders(..)) => self.log(|| Item::Notice { text: text() }),
                 (ConnectionRefused | PathRefused | PathProtected | Withheld, _) => {
                     self.refusal(&notice.to_string(), notice.grant().cloned());
                 }

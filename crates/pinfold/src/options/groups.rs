@@ -26,6 +26,7 @@ pub(crate) struct PathRules {
     pub(crate) caches: Vec<PathBuf>,
     pub(crate) credentials: Vec<PathBuf>,
     pub(crate) shadowed: Vec<PathBuf>,
+    pub(crate) reserved: Vec<PathBuf>,
 }
 
 #[derive(Clone, Default)]

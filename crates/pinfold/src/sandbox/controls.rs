@@ -42,7 +42,7 @@ impl Sandbox {
         Command::new(shells.find(can_run).unwrap_or(Path::new("/bin/sh")))
     }
 
-    pub(super) fn publish(&self, port: u16) -> Result<(), Error> {
+    pub(crate) fn publish(&self, port: u16) -> Result<(), Error> {
         let Some(gate) = self.gate().filter(|it| !it.published().contains(&port)) else {
             return Ok(());
         };

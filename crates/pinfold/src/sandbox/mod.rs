@@ -131,12 +131,16 @@ impl Sandbox {
             .run_attached(launch, || self.serve_control());
         let printed = tap.map(StderrTap::finish).unwrap_or_default();
         let status = ended.map_err(|error| self.explain(error.into(), &text, &folder))?;
+        let mut notices = self.after_command(call, &text, &folder, !status.success(), &printed);
+        // The user may have lifted a refusal meanwhile, from another terminal.
+        let grants = self.grants();
+        notices.retain(|it| it.grant().is_none_or(|grant| !grants.contains(grant)));
         Ok(Output {
             status,
             stdout: Vec::new(),
             stderr: Vec::new(),
             timed_out: false,
-            notices: self.after_command(call, &text, &folder, !status.success(), &printed),
+            notices,
         })
     }
 

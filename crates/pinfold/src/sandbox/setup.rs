@@ -191,6 +191,7 @@ fn path_options(options: &Options, variables: Variables) -> PathOptions {
     paths.caches = rules.caches;
     paths.credentials = rules.credentials;
     paths.shadowed = rules.shadowed;
+    paths.reserved = rules.reserved;
     paths.accept_loss = options.execution.accept_loss.clone();
     paths.private_home = private_home(options);
     paths.variables = variables;

@@ -1,16 +1,17 @@
 //! This project's sessions, which both homes have. Other projects' stay with the user.
 //!
-//! A file is shared by a hard link where it can be, so that each line is written through. Only
+//! Files are copied, since through a link the agent could rewrite what was already judged. Only
 //! regular files cross: through a symlink, the agent outside would append to any file.
 
 use std::collections::BTreeMap;
-use std::fs::Metadata;
-use std::io::{self, Read};
+use std::fs::{File, Metadata};
+use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use pinfold_policy::folder::{Folder, Stamp};
-use rustix::fs::{AtFlags, OFlags};
+use rustix::fs::OFlags;
 
 use super::homes::{self, Homes, Side, Time};
 use super::pattern::{Pattern, fill};
@@ -19,6 +20,9 @@ use super::profile;
 /// How much of a file may say whose it is.
 const HEAD_BYTES: u64 = 4096;
 
+/// Beside the agent's home.
+const REPLACED: &str = "replaced";
+
 pub(super) struct History {
     path: Pattern,
     contains: Option<String>,
@@ -26,6 +30,8 @@ pub(super) struct History {
     only: Vec<Pattern>,
     /// Each of the agent's files, as it was last seen.
     seen: BTreeMap<PathBuf, Stamp>,
+    /// The user's files that hold only what this run has written.
+    made: BTreeMap<PathBuf, Option<Stamp>>,
 }
 
 impl History {
@@ -42,6 +48,7 @@ impl History {
             marker: rules.marker.clone(),
             only: rules.only.clone(),
             seen: BTreeMap::new(),
+            made: BTreeMap::new(),
         };
         let mut copies = homes.files(Side::Private, &history.path, &[])?;
         for (name, (path, found)) in homes.matches(Side::Host, &history.path)? {
@@ -57,7 +64,7 @@ impl History {
                         history.seen.insert(name, Stamp::from(&copy));
                     }
                     Some((_, copy)) if copy.is_file() && is_newer(&copy, &own) => {}
-                    _ => share(&path, &homes.private(&name))?,
+                    _ => duplicate(&path, &homes.private(&name))?,
                 }
             }
         }
@@ -73,7 +80,7 @@ impl History {
         // A folder of the user's with no marker would count as another project's.
         copies.sort_by_key(|(name, _)| !self.marker.as_ref().is_some_and(|it| name.ends_with(it)));
         let mut taken = Ok(());
-        for (name, (path, copy)) in copies {
+        for (name, (_, copy)) in copies {
             let stamp = Stamp::from(&copy);
             if self.seen.get(&name) == Some(&stamp)
                 || !copy.is_file()
@@ -86,12 +93,37 @@ impl History {
             };
             let shared = match host.symlink_metadata() {
                 Ok(own) if is_same(&own, &copy) || is_newer(&own, &copy) => Ok(()),
-                _ => share(&path, &host),
+                own => self.give_back(homes, &name, &host, own.is_ok()),
             };
             self.seen.extend(shared.is_ok().then_some((name, stamp)));
             taken = taken.and(shared);
         }
         taken
+    }
+
+    /// What the user's file would lose is first put aside.
+    fn give_back(
+        &mut self,
+        homes: &Homes,
+        name: &Path,
+        host: &Path,
+        exists: bool,
+    ) -> io::Result<()> {
+        let copy = homes.private(name);
+        let mut is_own = !exists || self.made.get(name) == Some(&Stamp::of(host));
+        if !is_own && !extends(&copy, host).map_err(homes::at(host))? {
+            let now = SystemTime::UNIX_EPOCH
+                .elapsed()
+                .unwrap_or_default()
+                .as_millis();
+            let aside = homes.private.with_file_name(REPLACED).join(now.to_string());
+            duplicate(host, &aside.join(name))?;
+            is_own = true;
+        }
+        duplicate(&copy, host)?;
+        self.made
+            .extend(is_own.then(|| (name.into(), Stamp::of(host))));
+        Ok(())
     }
 
     fn lists(&self, name: &Path) -> bool {
@@ -116,46 +148,54 @@ impl History {
         let marker = self.marker.as_ref().map_or(path.into(), |it| path.join(it));
         // So that the sign can ask for a whole line.
         let mut head = vec![b'\n'];
-        let read = Folder::above(&marker)
-            .and_then(|(folder, name)| folder.file(name, OFlags::RDONLY, 0))
-            .and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head));
+        let read = open(&marker).and_then(|file| file.take(HEAD_BYTES).read_to_end(&mut head));
         head.push(b'\n');
         read.is_ok() && memchr::memmem::find(&head, sign.as_bytes()).is_some()
     }
 }
 
-/// Whether they are one file, or a copy of it.
+/// Whether one is a copy of the other.
 fn is_same(a: &Metadata, b: &Metadata) -> bool {
     let look = |it: &Metadata| (it.len(), it.mtime(), it.mtime_nsec());
-    (a.dev(), a.ino()) == (b.dev(), b.ino()) || look(a) == look(b)
+    look(a) == look(b)
 }
 
 fn is_newer(a: &Metadata, b: &Metadata) -> bool {
     (a.mtime(), a.mtime_nsec()) > (b.mtime(), b.mtime_nsec())
 }
 
-/// Makes `to` a link to the regular file `from` or, across file systems, a copy. Both are resolved.
-fn share(from: &Path, to: &Path) -> io::Result<()> {
-    let share = || {
-        let ((source, old), (folder, name)) = (Folder::above(from)?, Folder::make_above(to)?);
-        let draft = format!(".pinfold-{}", std::process::id());
-        folder.remove(&draft);
-        let shared = match rustix::fs::linkat(&source, old, &folder, &draft, AtFlags::empty()) {
-            // Whatever the name has become since it was listed, only a regular file opens.
-            Ok(()) => folder.file(&draft, OFlags::RDONLY, 0).map(drop),
-            Err(_) => source.file(old, OFlags::RDONLY, 0).and_then(|mut file| {
-                let (time, mut copy) = (
-                    file.metadata()?.modified()?,
-                    folder.create_new(&draft, 0o600)?,
-                );
-                io::copy(&mut file, &mut copy)?;
-                copy.set_modified(time)
-            }),
-        };
-        let shared =
-            shared.and_then(|()| Ok(rustix::fs::renameat(&folder, &draft, &folder, name)?));
-        folder.remove(&draft);
-        shared
-    };
-    share().map_err(homes::at(to))
+/// The regular file at the resolved `path`, whatever the name has become since it was listed.
+fn open(path: &Path) -> io::Result<File> {
+    let (folder, name) = Folder::above(path)?;
+    folder.file(name, OFlags::RDONLY, 0)
+}
+
+/// Whether the file `new` starts with all of `old`.
+fn extends(new: &Path, old: &Path) -> io::Result<bool> {
+    let (mut new, mut old) = (BufReader::new(open(new)?), BufReader::new(open(old)?));
+    loop {
+        let (ours, theirs) = (new.fill_buf()?, old.fill_buf()?);
+        let length = ours.len().min(theirs.len());
+        if length == 0 || ours[..length] != theirs[..length] {
+            return Ok(theirs.is_empty());
+        }
+        new.consume(length);
+        old.consume(length);
+    }
+}
+
+/// Replaces `to` by a copy of `from`, with its time. Both are resolved.
+fn duplicate(from: &Path, to: &Path) -> io::Result<()> {
+    let (folder, name) = Folder::make_above(to).map_err(homes::at(to))?;
+    let temporary = format!(".pinfold-{}", std::process::id());
+    folder.remove(&temporary);
+    let copied = open(from).and_then(|mut file| {
+        let time = file.metadata()?.modified()?;
+        let mut copy = folder.create_new(&temporary, 0o600)?;
+        io::copy(&mut file, &mut copy)?;
+        copy.set_modified(time)?;
+        Ok(rustix::fs::renameat(&folder, &temporary, &folder, name)?)
+    });
+    folder.remove(&temporary);
+    copied.map_err(homes::at(to))
 }

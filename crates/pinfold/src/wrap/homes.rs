@@ -17,7 +17,7 @@ use super::keys::Placeholders;
 use super::layout::Layout;
 use super::pattern::Pattern;
 
-const MOST_ENTRIES: usize = 50_000;
+pub(super) const MOST_ENTRIES: usize = 50_000;
 const DEEPEST: usize = 32;
 
 /// Tools make these beside what the user wrote.
@@ -104,10 +104,7 @@ impl Homes {
                 let too_many = || io::Error::other(format!("it has over {MOST_ENTRIES} entries"));
                 budget = (budget.checked_sub(1)).ok_or_else(|| at(&top)(too_many()))?;
                 let name = name.join(entry.file_name());
-                if pattern.meets(&name)
-                    && !SKIPPED.iter().any(|it| name.ends_with(it))
-                    && !skipped.iter().any(|it| it.covers(&name))
-                {
+                if is_listed(&name, pattern, skipped) {
                     let path = match side {
                         Side::Host => self.follow(&entry, &name),
                         Side::Private => Some(entry.path()),
@@ -131,6 +128,13 @@ impl Homes {
         }
         (self.policy.access(&path, !kind.is_file()) != Access::Hidden).then_some(path)
     }
+}
+
+/// Whether a listing of `pattern` looks at `name`.
+pub(super) fn is_listed(name: &Path, pattern: &Pattern, skipped: &[Pattern]) -> bool {
+    pattern.meets(name)
+        && !SKIPPED.iter().any(|it| name.ends_with(it))
+        && !skipped.iter().any(|it| it.covers(name))
 }
 
 /// The regular file at the resolved `path`. A symlink counts as nothing.

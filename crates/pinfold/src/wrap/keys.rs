@@ -49,6 +49,36 @@ struct Account {
     urls: Vec<String>,
 }
 
+/// The user's variables, and the files that a profile names.
+struct Sources<'a> {
+    variables: &'a Variables,
+    environment: &'a [Origin],
+    files: BTreeMap<&'a Path, Value>,
+}
+
+/// A text in one of those files.
+struct Setting<'a> {
+    file: &'a Path,
+    pattern: &'a Pattern,
+    key: Vec<&'a str>,
+    text: &'a str,
+}
+
+impl Sources<'_> {
+    fn settings<'s>(&'s self, origin: &'s Origin) -> Vec<Setting<'s>> {
+        let Origin::File(file, pattern) = origin else {
+            return Vec::new();
+        };
+        let found = document::find(&self.files[&**file], pattern).into_iter();
+        Vec::from_iter(found.map(|(key, text)| Setting {
+            file,
+            pattern,
+            key,
+            text,
+        }))
+    }
+}
+
 /// Each key's placeholder.
 pub(super) struct Placeholders {
     pairs: Vec<(String, String)>,
@@ -58,34 +88,38 @@ pub(super) struct Placeholders {
 impl Keys {
     /// Reads the user's own variables and files, and never a project's.
     pub(super) fn find(profile: &Profile, layout: &Layout, variables: &Variables) -> Result<Self> {
-        let (mut found, mut files) = (Self::default(), BTreeMap::new());
+        let origins = profile
+            .providers
+            .values()
+            .flat_map(|it| it.keys.iter().chain(&it.urls));
+        let mut files = BTreeMap::new();
+        for origin in origins.chain(&profile.environment) {
+            if let Origin::File(name, _) = origin
+                && !files.contains_key(&**name)
+            {
+                files.insert(&**name, read(&layout.host(name))?);
+            }
+        }
+        let sources = Sources {
+            variables,
+            environment: &profile.environment,
+            files,
+        };
+        let mut found = Self::default();
         for (provider, own) in &profile.providers {
             let hosts = own.hosts.iter().map(|it| it.0.clone());
             found.account(provider).hosts.extend(hosts);
             let keys = own.keys.iter().map(|origin| (origin, true));
             for (origin, is_key) in keys.chain(own.urls.iter().map(|origin| (origin, false))) {
-                let (name, pattern) = match origin {
-                    Origin::Variable(name) => {
-                        found.add_variable(provider, name, is_key, variables);
-                        continue;
-                    }
-                    Origin::File(name, pattern) => (name, pattern),
-                };
-                if !files.contains_key(name) {
-                    files.insert(name, read(&layout.host(name))?);
+                if let Origin::Variable(name) = origin {
+                    found.add_variable(provider, name, is_key, &sources);
                 }
-                for (key, text) in document::find(&files[name], pattern) {
-                    let named = key.get(pattern.literal().count()).copied();
+                for setting in sources.settings(origin) {
+                    let named = setting.key.get(setting.pattern.literal().count()).copied();
                     let provider = named.filter(|_| provider == EACH).unwrap_or(provider);
-                    match reference(text, variables) {
-                        Some(name) => found.add_variable(provider, name, is_key, variables),
-                        None if !is_key => found.add_url(provider, text),
-                        None if text.len() < SHORTEST_IN_FILE || text.starts_with(['!', '{']) => {}
-                        None => {
-                            (found.account(provider).keys).insert((text.trim().into(), None));
-                            let places = found.places.entry(name.to_path_buf()).or_default();
-                            places.push(pattern.clone());
-                        }
+                    match reference(setting.text, variables) {
+                        Some(name) => found.add_variable(provider, name, is_key, &sources),
+                        None => found.add_setting(provider, &setting, is_key),
                     }
                 }
             }
@@ -142,8 +176,15 @@ impl Keys {
         self.providers.entry(provider.into()).or_default()
     }
 
-    fn add_variable(&mut self, provider: &str, name: &str, is_key: bool, variables: &Variables) {
-        let value = variables.get(name).and_then(|it| it.to_str());
+    fn add_variable(&mut self, provider: &str, name: &str, is_key: bool, sources: &Sources<'_>) {
+        let settings = sources
+            .environment
+            .iter()
+            .flat_map(|it| sources.settings(it));
+        for setting in settings.filter(|it| it.key.last() == Some(&name)) {
+            self.add_setting(provider, &setting, is_key);
+        }
+        let value = sources.variables.get(name).and_then(|it| it.to_str());
         match value.map_or("", str::trim) {
             "" => {}
             key if is_key && key.len() >= SHORTEST => {
@@ -151,6 +192,17 @@ impl Keys {
             }
             _ if is_key => _ = self.passed.insert(name.into()),
             url => self.add_url(provider, url),
+        }
+    }
+
+    fn add_setting(&mut self, provider: &str, setting: &Setting<'_>, is_key: bool) {
+        let text = setting.text;
+        if !is_key {
+            self.add_url(provider, text);
+        } else if text.len() >= SHORTEST_IN_FILE && !text.starts_with(['!', '{', '$']) {
+            (self.account(provider).keys).insert((text.trim().into(), None));
+            let places = self.places.entry(setting.file.into()).or_default();
+            places.push(setting.pattern.clone());
         }
     }
 

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use pinfold_policy::{UserDirs, Variables, resolve};
 
+use super::homes::{MOST_ENTRIES, is_listed};
+use super::pattern::Pattern;
 use super::profile::Profile;
 use crate::error::{Error, Result};
 
@@ -56,6 +58,27 @@ impl Layout {
         let moved = self.moved(name);
         let moved = moved.and_then(|(it, rest)| Some(join(it.private.as_ref()?, rest)));
         moved.unwrap_or_else(|| name.into())
+    }
+
+    /// The names of the user's symlinks in `place`, but for the `skipped` ones.
+    pub(super) fn symlinks(&self, place: &Pattern, skipped: &[Pattern]) -> Vec<PathBuf> {
+        let (mut found, mut left) = (Vec::new(), vec![PathBuf::from_iter(place.literal())]);
+        let mut budget = 0..MOST_ENTRIES;
+        while let Some(folder) = left.pop() {
+            let entries = self.host(&folder).read_dir().into_iter().flatten();
+            for (entry, _) in entries.flatten().zip(&mut budget) {
+                let name = folder.join(entry.file_name());
+                let kind = entry.file_type().ok().filter(|it| !it.is_file());
+                if let Some(kind) = kind.filter(|_| is_listed(&name, place, skipped)) {
+                    // One that leads back up would never end.
+                    let is_loop =
+                        || resolve(&self.host(&folder)).starts_with(resolve(&entry.path()));
+                    found.extend(kind.is_symlink().then(|| name.clone()));
+                    left.extend((!kind.is_symlink() || !is_loop()).then_some(name));
+                }
+            }
+        }
+        found
     }
 
     /// The variables that would lead the agent past the private home.

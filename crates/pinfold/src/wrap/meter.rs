@@ -93,7 +93,10 @@ impl Meter {
             return Ok(Admitted::default());
         };
         let field = request.unpriced_field();
-        if let Some(field) = field.filter(|_| self.has_limit()) {
+        if let Some(field) = field
+            .or(request.unbounded_field())
+            .filter(|_| self.has_limit())
+        {
             return Err(format!(
                 "its `{field}` has a price that a budget cannot count"
             ));
@@ -134,20 +137,23 @@ impl Meter {
         })
     }
 
-    /// A server's count for an earlier input, and one token for each byte that is new.
+    /// A server's count for an earlier input, and the most for what is new.
     fn most_tokens(&self, model: &str, input: &[u8]) -> u64 {
         let counted = lock(&self.counted);
         let earlier = counted.iter().filter(|it| it.model == model);
-        let bounds = earlier.map(|it| it.tokens.saturating_add(new_bytes(&it.input, input)));
-        bounds.fold(input.len() as u64 + FRAMING, u64::min)
+        let bounds = earlier.map(|it| {
+            it.tokens
+                .saturating_add(ForeignRequest::most_tokens(new_part(&it.input, input)))
+        });
+        bounds.fold(ForeignRequest::most_tokens(input) + FRAMING, u64::min)
     }
 }
 
-/// How much of `new` lies between the start and the end that it shares with `old`.
-fn new_bytes(old: &[u8], new: &[u8]) -> u64 {
+/// What of `new` lies between the start and the end that it shares with `old`.
+fn new_part<'n>(old: &[u8], new: &'n [u8]) -> &'n [u8] {
     let start = old.iter().zip(new).take_while(|(a, b)| a == b).count();
     let ends = old[start..].iter().rev().zip(new[start..].iter().rev());
-    (new.len() - start - ends.take_while(|(a, b)| a == b).count()) as u64
+    &new[start..new.len() - ends.take_while(|(a, b)| a == b).count()]
 }
 
 impl pinfold_gate::Meter for Meter {

@@ -2,6 +2,7 @@
 //!
 //! The agent gets a copy. Each key that it changes comes back, stays private or is held.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -71,10 +72,13 @@ impl Mixed {
                 ..new(name)?
             })
         });
-        for name in profile.mixed.keys().chain(profile.login.files.keys()) {
+        let names = profile.mixed.keys().chain(profile.login.files.keys());
+        let earlier = BTreeMap::from_iter(names.map(|name| {
+            let copy = load(&homes.private(name)).map(|it| it.1);
             homes::remove(&homes.private(name));
-        }
-        let give = |mut file: Self| file.give(homes).map(|()| file);
+            (&**name, copy.unwrap_or_default())
+        }));
+        let give = |mut file: Self| file.give(homes, &earlier[&*file.name]).map(|()| file);
         mixed.chain(logins).map(give).collect()
     }
 
@@ -96,7 +100,7 @@ impl Mixed {
             self.stamps[1] = stamp;
         } else if self.is_login && Stamp::of(&self.host) != self.stamps[0] {
             // Another program has rotated the tokens. If it is still writing, the next look has it.
-            let _ = self.give(homes);
+            let _ = self.give(homes, &Value::Null);
         }
         Ok(())
     }
@@ -116,7 +120,8 @@ impl Mixed {
         })
     }
 
-    fn give(&mut self, homes: &Homes) -> io::Result<()> {
+    /// What was private in the `earlier` copy stays.
+    fn give(&mut self, homes: &Homes, earlier: &Value) -> io::Result<()> {
         let stamp = Stamp::of(&self.host);
         let (content, own) = load(&self.host)?;
         let held = match homes.held.shown_if_current(&self.host)? {
@@ -124,8 +129,14 @@ impl Mixed {
             _ => None,
         };
         self.given = self.view(homes, &own)?;
-        let copy = held.map_or(Ok(self.given.clone()), |it| self.view(homes, &it))?;
+        let mut copy = held.map_or(Ok(self.given.clone()), |it| self.view(homes, &it))?;
         self.rest = document::diff(&self.given, &copy);
+        for edit in document::diff(&copy, earlier) {
+            if edit.value.is_some() && lists(&self.private, &edit) && !lists(&self.harmless, &edit)
+            {
+                edit.apply(&mut copy);
+            }
+        }
         let private = homes.private(&self.name);
         match content.is_some() || copy != own {
             true => homes::write(&private, document::print_json(&copy), None)?,
@@ -149,13 +160,23 @@ impl Mixed {
         document::parse_json(&masked.map_err(homes::at(&self.host))?)
     }
 
+    /// Whether `edit` would sign the user out, as a session does that loses the race to rotate.
+    fn loses_a_token(&self, edit: &Edit) -> bool {
+        let is_text = |it: &Value| it.as_str().is_some_and(|it| !it.is_empty());
+        let mut given = &self.given;
+        let depth = edit.key.iter().position(|name| {
+            given = &given[name];
+            is_text(given)
+        });
+        depth.is_some_and(|it| it + 1 < edit.key.len() || !edit.value.as_ref().is_some_and(is_text))
+    }
+
     fn sort(&mut self, homes: &Homes, copy: &Value) -> io::Result<()> {
-        let lists = |all: &[Pattern], edit: &Edit| all.iter().any(|it| it.covers(&edit.key));
         let comes_back = |edit: &Edit| {
             let value = edit.value.as_ref();
             lists(&self.harmless, edit)
                 && !value.is_some_and(|it| homes.placeholders.are_in(it))
-                && (!self.is_login || value.is_some_and(is_token))
+                && (!self.is_login || (value.is_some_and(is_token) && !self.loses_a_token(edit)))
         };
         let (back, mut rest): (Vec<_>, _) =
             (document::diff(&self.given, copy).into_iter()).partition(comes_back);
@@ -203,6 +224,10 @@ pub(crate) fn rebase(held: &Held) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+fn lists(patterns: &[Pattern], edit: &Edit) -> bool {
+    patterns.iter().any(|it| it.covers(&edit.key))
 }
 
 fn propose(held: &Held, path: &Path, edits: &[Edit]) -> io::Result<()> {

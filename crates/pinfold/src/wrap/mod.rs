@@ -33,8 +33,9 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use pinfold_policy::NoticeKind;
 use pinfold_policy::held::Held;
+use pinfold_policy::notice::Cause;
+use pinfold_policy::{NoticeKind, PathEntry, Source};
 
 use self::exchange::Exchange;
 use self::homes::Homes;
@@ -115,6 +116,10 @@ impl Wrapped {
                         --throwaway-home and a root that holds your home folder rule out";
         let private = sandbox.executor().attach_home()?;
         let (private, home) = private.ok_or_else(|| Error::invalid(homeless))?;
+        for port in &plan.callbacks {
+            // Where another program has the port, the agent's other way of signing in is left.
+            let _ = sandbox.publish(*port);
+        }
         let policy = sandbox.paths().current();
         let homes = Homes {
             private,
@@ -134,15 +139,16 @@ impl Wrapped {
         if sandbox.backend() != Some(Backend::Namespaces) {
             for folder in exchange.setup.named_folders(&exchange.homes) {
                 // One that is not there is not there outside either.
-                let _ = sandbox.paths().grant_read(&folder);
+                let _ = sandbox
+                    .paths()
+                    .add_read_root(&PathEntry::new(folder, Source::BuiltIn));
             }
         }
 
         let words = arguments.iter().map(|it| it.to_string_lossy());
         sandbox.begin_turn(&words.fold(name.to_owned(), |title, it| title + " " + &it));
         if let Some(recorder) = sandbox.recorder() {
-            let pause = plan.profile.step_pause.map(Duration::try_from_secs_f32);
-            recorder.split_at_pauses(pause.and_then(Result::ok).unwrap_or(STEP_PAUSE));
+            recorder.split_at_pauses(plan.profile.step_pause.map_or(STEP_PAUSE, |it| it.0));
         }
         let folder = &exchange.homes.folder;
         let home = home.to_string_lossy();
@@ -196,6 +202,8 @@ impl Wrapped {
         let warnings = self.exchange.close();
         let output = output?;
         notices.extend(output.notices);
+        // That an agent writes to its private home is no news.
+        notices.retain(|it| !matches!(Cause::of(it), Cause::InPrivateHome { .. }));
         notices.retain(|it| it.kind() != NoticeKind::Held);
 
         let own = sandbox.recorder().map(|it| it.steps()).unwrap_or_default();

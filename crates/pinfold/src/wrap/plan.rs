@@ -1,7 +1,6 @@
 //! Turns a profile into a sandbox's options.
 
 use std::ffi::OsString;
-use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 
 use pinfold_policy::{Source, UserDirs, lasting_identity, resolve};
@@ -10,6 +9,7 @@ use super::exchange::claim_home;
 use super::keys::Keys;
 use super::layout::Layout;
 use super::mixed::is_signed_in;
+use super::pattern::Pattern;
 use super::profile::Profile;
 use crate::Options;
 use crate::error::{Error, Result};
@@ -21,6 +21,8 @@ pub(super) struct Plan {
     pub(super) program: PathBuf,
     pub(super) keys: Keys,
     pub(super) is_signed_in: bool,
+    /// The ports at which a browser ends a sign-in.
+    pub(super) callbacks: Vec<u16>,
     pub(super) claim: std::fs::File,
 }
 
@@ -56,10 +58,15 @@ impl Plan {
 
         let mut logins = profile.login.files.iter();
         let has_token = (profile.login.variables.iter()).any(|it| variables.get(it).is_some());
+        let is_signed_in =
+            has_token || logins.any(|(name, tokens)| is_signed_in(&layout.host(name), tokens));
+        let keys = Keys::find(&profile, &layout, &variables)?;
+        let may_sign_in =
+            arguments.iter().any(|it| it == "login") || (keys.is_empty() && !is_signed_in);
         let plan = Self {
-            is_signed_in: has_token
-                || logins.any(|(name, tokens)| is_signed_in(&layout.host(name), tokens)),
-            keys: Keys::find(&profile, &layout, &variables)?,
+            callbacks: Vec::from_iter(profile.login.ports.iter().copied().filter(|_| may_sign_in)),
+            is_signed_in,
+            keys,
             profile,
             layout,
             program,
@@ -74,11 +81,7 @@ impl Plan {
         let options = options.source(Source::BuiltIn).session_exec(true);
         let options = options.placeholders(true);
         let options = plan.variables(plan.paths(options, &writable));
-        let options = plan.network(
-            options,
-            arguments.iter().any(|it| it == "login"),
-            has_budget,
-        );
+        let options = plan.network(options, may_sign_in, has_budget);
         Ok((plan, options))
     }
 
@@ -108,7 +111,7 @@ impl Plan {
             .chain(&profile.instructions)
             .map(|it| it.to_path_buf());
         let places = profile.setup.iter().map(|it| it.literal().collect());
-        for name in files.chain(places) {
+        for name in files.clone().chain(places) {
             let top = PathBuf::from_iter(layout.private(&name).iter().take(1));
             options.execution.expected_in_home.push(top);
             options.paths.shadowed.push(layout.home.join(&name));
@@ -116,6 +119,21 @@ impl Plan {
                 .into_iter()
                 .fold(options, Options::read_only_path);
         }
+        let own = profile.setup.iter().chain(&profile.private);
+        let own = own.chain(profile.history.iter().map(|it| &it.path));
+        let own = own
+            .map(|it| PathBuf::from_iter(it.literal()))
+            .chain(files.clone());
+        let own = own
+            .filter(|it| it.file_name().is_some())
+            .map(|it| resolve(&layout.host(&it)));
+        options.paths.reserved.extend(own);
+        let caches = Vec::from_iter(profile.caches.iter().map(|it| Pattern::of(it)));
+        let links = profile
+            .setup
+            .iter()
+            .flat_map(|it| layout.symlinks(it, &caches));
+        options = (links.filter_map(|it| in_a_root(&it))).fold(options, Options::read_only_path);
         (options.paths.credentials).extend(self.keys.files().filter_map(|it| in_a_root(it)));
         options
     }
@@ -132,19 +150,13 @@ impl Plan {
     }
 
     /// Under a budget, no model's host is opened that the meter does not see.
-    fn network(&self, options: Options, is_asked_to_sign_in: bool, has_budget: bool) -> Options {
+    fn network(&self, options: Options, may_sign_in: bool, has_budget: bool) -> Options {
         let login = &self.profile.login;
-        let may_sign_in = is_asked_to_sign_in || (self.keys.is_empty() && !self.is_signed_in);
         let of_login = login
             .hosts
             .iter()
             .filter(|_| !has_budget && (may_sign_in || self.is_signed_in));
         let hosts = self.profile.hosts.iter().chain(of_login).map(|it| &it.0);
-        let options = (hosts.chain(self.keys.urls(!has_budget))).fold(options, Options::allow_host);
-        // Where another program has the port, the agent's other way of signing in is left.
-        let is_free = |port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok();
-        let taken = options.network.publish.clone();
-        let ports = login.ports.iter().copied().filter(|it| !taken.contains(it));
-        (ports.filter(|port| may_sign_in && is_free(port))).fold(options, Options::publish)
+        (hosts.chain(self.keys.urls(!has_budget))).fold(options, Options::allow_host)
     }
 }

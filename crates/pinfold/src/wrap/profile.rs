@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use pinfold_policy::{UserDirs, dotenv};
 use serde::Deserialize;
@@ -35,8 +36,10 @@ pub(super) struct Profile {
     pub(super) search: Vec<Literal>,
     pub(super) arguments: Vec<String>,
     pub(super) variables: BTreeMap<String, String>,
+    /// Where the user sets variables for the agent alone.
+    pub(super) environment: Vec<Origin>,
     pub(super) hosts: Vec<Host>,
-    pub(super) step_pause: Option<f32>,
+    pub(super) step_pause: Option<Seconds>,
     pub(super) moved: BTreeMap<Literal, String>,
     pub(super) installed: Vec<Literal>,
     pub(super) caches: Vec<Literal>,
@@ -93,6 +96,10 @@ pub(super) struct Provider {
     pub(super) urls: Vec<Origin>,
 }
 
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "f64")]
+pub(super) struct Seconds(pub(super) Duration);
+
 /// A rule that `--allow-host` takes.
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
@@ -110,6 +117,13 @@ impl Profile {
     /// The built-in profile of that name, with the user's own over it.
     pub(super) fn load(name: &str, user: &UserDirs) -> Result<Self> {
         let folder = user.config().join("agents");
+        if !is_name(name) {
+            return Err(Error::invalid(format!(
+                "{name:.70?} is no agent's name, which has up to 64 letters, digits, `-` and `_`. \
+                 The known agents are {}",
+                Vec::from_iter(names(&folder)).join(", ")
+            )));
+        }
         let merged = merged(name, &folder, &mut Vec::new())?.filter(|_| name != PROVIDERS.0);
         let merged = merged.ok_or_else(|| {
             Error::invalid(format!(
@@ -122,17 +136,22 @@ impl Profile {
     }
 }
 
+fn is_name(name: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_');
+    name.chars().all(is_plain) && name.len() <= 64
+}
+
 fn names(folder: &Path) -> BTreeSet<String> {
     let files = folder.read_dir().into_iter().flatten().flatten();
     let own = files.filter_map(|it| Some(it.file_name().to_str()?.strip_suffix(".toml")?.into()));
     let all = own.chain(BUILT_IN.iter().map(|(name, _)| (*name).to_owned()));
-    all.filter(|name| name != PROVIDERS.0).collect()
+    all.filter(|name| name != PROVIDERS.0 && is_name(name))
+        .collect()
 }
 
 /// `None` if there is no such profile. `open` are those that wait for this one.
 fn merged(name: &str, folder: &Path, open: &mut Vec<String>) -> Result<Option<Value>> {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_');
-    if !name.chars().all(is_plain) || name.len() > 64 || open.iter().any(|it| it == name) {
+    if !is_name(name) || open.iter().any(|it| it == name) {
         return Ok(None);
     }
     let path = folder.join(format!("{name}.toml"));
@@ -206,6 +225,14 @@ impl TryFrom<String> for Host {
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         text.parse::<pinfold_gate::HostRule>().map(|_| Self(text))
+    }
+}
+
+impl TryFrom<f64> for Seconds {
+    type Error = std::time::TryFromFloatSecsError;
+
+    fn try_from(seconds: f64) -> Result<Self, Self::Error> {
+        Duration::try_from_secs_f64(seconds).map(Self)
     }
 }
 

@@ -31,6 +31,8 @@ struct File {
     private: Option<Stamp>,
     /// What the agent was last seen to have, once it has touched the copy.
     seen: Option<Option<Content>>,
+    /// The change that waited when the copy was made.
+    held: Option<Option<Content>>,
 }
 
 impl Setup {
@@ -58,9 +60,8 @@ impl Setup {
         for name in BTreeSet::from_iter(names.cloned()) {
             let (own, copy) = (users.get(&name), copies.get(&name));
             let host = own.map(|it| it.0.clone()).or_else(|| homes.host(&name));
-            let is_held = host
-                .as_ref()
-                .is_some_and(|it| homes.held.shown(it).is_some());
+            let held = host.as_ref().map_or(Ok(None), |it| waiting(homes, it))?;
+            let is_held = held.is_some();
             let look = |it: &std::fs::Metadata| (it.len(), it.mtime(), it.mtime_nsec());
             let is_fresh = own.zip(copy).is_some_and(|((_, own), (_, copy))| {
                 let latest = homes::changed(own).max(homes::changed(copy));
@@ -70,6 +71,7 @@ impl Setup {
                 host: own.map(|it| Stamp::from(&it.1)),
                 private: copy.map(|it| Stamp::from(&it.1)),
                 seen: None,
+                held,
             };
             if is_held || !is_fresh {
                 // One that is not in the user's listing is hidden, or is not there.
@@ -189,6 +191,12 @@ impl File {
             self.host = Stamp::of(&path);
         }
         if self.seen.as_ref() != Some(&content) {
+            homes.held.refresh()?;
+            let waiting = waiting(homes, &path)?;
+            if ![&None, &self.held, &self.seen].contains(&&waiting) {
+                let why = io::Error::other("another session's change to it waits for review");
+                return Err(homes::at(&path)(why));
+            }
             let base = match Stamp::of(&path) == self.host {
                 true => Base::Whole(host.as_ref()),
                 false => Base::Outdated,
@@ -198,4 +206,10 @@ impl File {
         }
         Ok(())
     }
+}
+
+/// What the held change to `path` makes of it, if there is one.
+fn waiting(homes: &Homes, path: &Path) -> io::Result<Option<Option<Content>>> {
+    let shown = homes.held.shown(path);
+    shown.map(|_| homes.held.read(path)).transpose()
 }

@@ -109,16 +109,17 @@ fn what_cannot_be_metered_is_refused_only_under_a_budget() {
         ask responses '{"background":true}'; ask responses '{"service_tier":"priority"}'
         ask messages '{"tools":[{"type":"web_search_20250305"}]}'
         ask messages '{}' -H 'content-encoding: gzip'
+        ask responses '{"previous_response_id":"a"}'
         ask messages/count_tokens '{}'
         ask responses '{"tools":[{"type":"web_search"},{"type":"function"}]}'"#;
     let ran = wrap(&user, &model, &[PRICE, "--max-cost=9"], script);
-    assert_eq!(ran.stdout, "402 ".repeat(7) + "200 200 ");
+    assert_eq!(ran.stdout, "402 ".repeat(8) + "200 200 ");
     assert_eq!(
         model.requests()[1].json()["tools"],
         json!([{"type": "function"}])
     );
     let ran = wrap(&user, &model, &[PRICE], script).said("7 more");
-    assert_eq!(ran.stdout, "200 ".repeat(9));
+    assert_eq!(ran.stdout, "200 ".repeat(10));
 
     let upgrade = "ask responses '' -G -H 'connection: upgrade' -H 'upgrade: websocket'";
     assert_eq!(

@@ -59,3 +59,24 @@ fn sessions_in_one_folder_are_told_apart_by_what_they_say() {
         assert_eq!(kept, ["chat\n", ""]);
     });
 }
+
+#[test]
+fn a_session_that_is_rewritten_is_put_aside_and_never_moves_to_another_project() {
+    on_each_backend(|user| {
+        let folder = ".gemini/tmp/own";
+        let (marker, chat) = (
+            format!("{folder}/.project_root"),
+            format!("{folder}/chats/a.json"),
+        );
+        user.keep(&marker, user.workspace.to_str().unwrap());
+        user.keep(&chat, "precious");
+        user.wrap("gemini", &format!("echo other > ~/{chat}"))
+            .exited(0);
+        assert_eq!(user.kept(&chat), "other\n");
+        assert!(user.stored("precious").contains("/replaced/"));
+
+        user.wrap("gemini", &format!("printf /other > ~/{marker}"))
+            .exited(0);
+        assert_eq!(user.kept(&marker), user.workspace.to_str().unwrap());
+    });
+}

@@ -88,3 +88,40 @@ fn a_key_that_cannot_be_lent_or_replaced_is_never_shown() {
     let ran = user.wrap("pi", "true").exited(2).said("models.json: EOF");
     assert!(!ran.stderr.contains(KEY));
 }
+
+#[test]
+fn a_variable_that_the_agents_own_files_set_is_lent_too() {
+    let (user, own) = (Agents::new("--backend=auto"), model());
+    let config = format!(
+        "model_providers.own = {{ base_url = '{}', env_key = 'OWN_KEY' }}",
+        own.url()
+    );
+    user.keep(".codex/config.toml", config);
+    user.keep(".codex/.env", format!("OWN_KEY={KEY}"));
+    let script = format!(
+        ". ~/.codex/.env; key=$OWN_KEY; echo $key; {}",
+        ask(&own.url())
+    );
+    assert!(
+        !user
+            .wrap("codex", &script)
+            .printed("sk-ant")
+            .stdout
+            .contains(KEY)
+    );
+    assert_eq!(own.requests()[0].header("x-api-key"), Some(KEY));
+
+    let local = json!({"env": {"ANTHROPIC_API_KEY": KEY}}).to_string();
+    user.keep(".claude/settings.local.json", local);
+    user.keep(
+        ".aider.conf.yml",
+        format!("set-env:\n  - XAI_API_KEY={KEY}"),
+    );
+    for (agent, file) in [
+        ("claude", ".claude/settings.local.json"),
+        ("aider", ".aider.conf.yml"),
+    ] {
+        let ran = user.wrap(agent, &format!("cat ~/{file}"));
+        assert!(!ran.printed("sk-ant").stdout.contains(KEY));
+    }
+}

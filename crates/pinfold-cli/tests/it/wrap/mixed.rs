@@ -73,6 +73,10 @@ fn only_tokens_come_back_from_a_login_and_never_a_command() {
         let expected = json!({"a": {"access": "1", "refresh": "2"}, "b": {"refresh": "1"}});
         assert_eq!(user.kept_json(file), expected);
         assert_eq!(user.held(), [""; 0]);
+
+        let blank = json!({"a": {"access": null, "refresh": ""}, "b": {"refresh": {"c": "1"}}});
+        user.wrap("pi", &format!("echo '{blank}' > ~/{file}"));
+        assert_eq!(user.kept_json(file), expected);
     });
 }
 
@@ -80,7 +84,9 @@ fn only_tokens_come_back_from_a_login_and_never_a_command() {
 fn signing_in_gets_its_callback_and_leaves_a_login() {
     // A port that nothing else is given by chance, since the kernel hands out higher ones.
     let is_free = |port: &u16| TcpListener::bind(("127.0.0.1", *port)).is_ok();
-    let port = (21_455..22_000).find(is_free).unwrap();
+    let port = (21_000 + (std::process::id() % 5000) as u16..27_000)
+        .find(is_free)
+        .unwrap();
     let user = Agents::new("--backend=namespaces");
     let profile = format!("login.ports = [{port}]");
     user.keep(".config/pinfold/agents/codex.toml", profile);
@@ -99,10 +105,14 @@ print(server.accept()[0].makefile().readline())' > ~/.codex/auth.json"#
 }
 
 #[test]
-fn the_users_own_login_stays_hidden_under_a_root() {
-    let user = Agents::new("--backend=namespaces");
-    user.set_user("sandbox.read_roots = ['~/.codex']");
-    let own = user.keep(".codex/auth.json", r#"{"OPENAI_API_KEY": "sk-0123456789"}"#);
-    let ran = user.wrap("codex", &format!("echo ran; cat {}", own.display()));
-    assert!(!ran.printed("ran").stdout.contains("0123456789"));
+fn what_stays_private_lasts_to_the_next_run() {
+    let user = Agents::new("--backend=auto");
+    user.keep(".claude.json", "{}");
+    let approved = json!({"customApiKeyResponses": {"approved": ["yes"]}});
+    user.wrap("claude", &format!("echo '{approved}' > ~/.claude.json"));
+    user.wrap("claude", "cat ~/.claude.json").printed("yes");
+    assert_eq!(
+        (user.kept(".claude.json"), user.held().len()),
+        ("{}".into(), 0)
+    );
 }

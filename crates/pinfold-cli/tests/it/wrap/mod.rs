@@ -65,7 +65,10 @@ impl Agents {
     fn install(&self, name: &str, script: &str) -> PathBuf {
         // By a child: another test's fork could hold it open, and make it "text file busy".
         let (source, program) = (self.keep(".script", script), self.home.join(name));
-        let installed = Command::new("install").arg("-D").args([&source, &program]).status();
+        let installed = Command::new("install")
+            .arg("-D")
+            .args([&source, &program])
+            .status();
         assert!(installed.unwrap().success());
         program
     }

@@ -41,7 +41,7 @@ fn an_unknown_or_missing_agent_exits_2_and_says_what_there_is() {
     user.keep(OWN, "program = 'no-such-agent'");
     for name in ["nobody", "../config", "providers", ""] {
         let ran = user.wrap(name, "true").exited(2);
-        ran.said("goose, opencode, own, pi;");
+        ran.said("goose, opencode, own, pi");
     }
     let ran = user.wrap("own", "true").exited(2);
     ran.said("/usr/bin/no-such-agent");

@@ -73,8 +73,8 @@ fn a_refusal_is_lifted_from_another_terminal_and_the_grant_can_be_saved() {
 #[test]
 fn a_secret_that_the_user_adds_during_the_run_is_hidden_and_a_commands_own_is_not() {
     everywhere(|user| {
-        let script = "echo API_KEY=own-5f1d07c2 > .env.test; touch ready; await go
-            cat .env .env.test; rm .env.test; echo PORT=81 >> .env";
+        let script = "mkdir own; echo API_KEY=own-5f1d07c2 > own/a; mv own/a own/.env
+            touch ready; await go; cat .env own/.env; rm -r own; echo PORT=81 >> .env";
         let agent = user.start("pi", script);
         user.wait_for("ready");
         user.write(".env", "PORT=80\nAPI_KEY=canary-5f1d07c2\n");

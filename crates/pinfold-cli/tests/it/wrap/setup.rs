@@ -130,3 +130,64 @@ fn installed_plugins_are_seen_and_never_changed() {
         assert_eq!(user.kept(".claude/plugins/cache/a/hook.sh"), "own");
     });
 }
+
+#[test]
+fn setup_that_is_linked_into_the_workspace_changes_only_through_review() {
+    on_each_backend(|user| {
+        let script = "echo planted >> hook.sh; echo planted > skill/new; echo planted > status.sh";
+        let targets = ["hook.sh", "skill/SKILL.md", "status.sh"].map(|it| user.write(it, ""));
+        user.keep(".claude/hooks/deep/other.sh", "");
+        user.keep(".claude/skills/other/SKILL.md", "");
+        let link = |to, name| symlink(to, user.home.join(".claude").join(name)).unwrap();
+        link(&*targets[0], "hooks/deep/a.sh");
+        link(targets[1].parent().unwrap(), "skills/a");
+        link(&*targets[2], "status.sh");
+        let planted = || {
+            user.run(&["exec", "grep", "-rl", "planted"])
+                .stdout
+                .lines()
+                .count()
+        };
+        user.wrap("claude", script);
+        assert_eq!(planted(), 0);
+        user.wrap("pi", script).exited(0);
+        assert_eq!(planted(), 3);
+    });
+}
+
+#[test]
+fn one_sessions_held_change_is_not_replaced_by_anothers() {
+    let user = Agents::new("--backend=auto");
+    let edit = |text| format!("echo {text} > ~/.codex/hooks.json");
+    let late = user.start("codex", &format!("touch ready; await go; {}", edit("late")));
+    user.wait_for("ready");
+    user.wrap("codex", &edit("first")).exited(0);
+    user.write("go", "");
+    finish(late).said("another session");
+    user.run(&["review", "--accept"]).exited(0);
+    assert_eq!(user.kept(".codex/hooks.json"), "first\n");
+}
+
+#[test]
+fn no_root_opens_the_agents_own_files_and_none_is_suggested() {
+    on_each_backend(|user| {
+        let other = user.keep(".claude/projects/-other/a.jsonl", CANARY);
+        let (own, look) = (
+            user.home.join(".claude"),
+            format!("cat {}", other.display()),
+        );
+        let own = own.to_str().unwrap();
+        let agent = user.start("claude", &format!("touch ready; await go; {look}"));
+        user.wait_for("ready");
+        for root in ["--read-root", "--writable-root"] {
+            user.run(&["grant", root, own]).said("the agent's own");
+        }
+        user.write("go", "");
+        let ran = finish(agent).exited(1);
+        assert!(!ran.stdout.contains(CANARY) && !ran.stderr.contains("--read-root"));
+
+        user.set_user("sandbox.read_roots = ['~/.claude/projects']");
+        user.wrap("claude", &look).exited(2).said("the agent's own");
+        user.wrap("pi", &look).printed(CANARY);
+    });
+}

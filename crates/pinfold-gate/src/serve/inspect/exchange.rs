@@ -87,6 +87,7 @@ impl Exchange {
                 (StatusCode::FORBIDDEN, self.admission().explain(&decision))
             }
             Err(Stop::Failed(cause)) => (StatusCode::BAD_GATEWAY, self.report(cause)),
+            Err(Stop::Declined(status @ StatusCode::UPGRADE_REQUIRED, why)) => (status, why),
             Err(Stop::Declined(status, why)) => (status, self.report(Cause::OverBudget(why))),
         };
         // Closing with bytes unread would reset the connection, and could lose the answer.

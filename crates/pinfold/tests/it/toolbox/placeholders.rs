@@ -276,7 +276,7 @@ fn git_never_takes_a_placeholder_for_a_value() {
             git stash -a; git commit -am third; git checkout .env; git clean -fdx; true";
 
         let ran = site.run(script);
-        assert!(ran.notices.contains("readable in its history: .env"));
+        assert!(ran.notices.contains("in its history: .env"));
         assert_eq!(site.world.read(".env"), format!("{DOTENV}A=1\n"));
         assert_eq!(site.world.read("app/.env"), DOTENV);
         assert_eq!(site.git(&["show", "HEAD:code"]), "2\n");
@@ -308,6 +308,32 @@ fn a_copy_is_no_way_around_the_other_rules() {
         let review = sandbox.review();
         review.accept(&review.changes().unwrap()[0]).unwrap();
         assert_eq!(site.world.read(".envrc"), format!("{DOTENV}planted\n"));
+    });
+}
+
+#[test]
+fn an_edit_that_takes_a_secret_out_says_so() {
+    everywhere(|site| {
+        assert!(!site.run("echo A=1 >> .env").notices.contains("removed"));
+        let ran = site.run("sed -i /^API_KEY/d .env");
+        assert!(
+            ran.notices.contains("removed the values of API_KEY."),
+            "{}",
+            ran.notices
+        );
+    });
+}
+
+#[test]
+fn no_symlink_that_a_command_adds_or_removes_shows_a_value_in_the_next_run() {
+    everywhere(|site| {
+        let target = site.world.write("shared/values", DOTENV);
+        symlink(target, site.world.workspace.join("linked.env")).unwrap();
+        site.run("mkdir .a; ln -s ../.env .a/.netrc; ln -s ../shared/values .a/.pgpass");
+        site.run("! rm linked.env && ! mv linked.env other");
+        let script = "cat .env shared/values";
+        assert!(!site.run(script).printed.contains(CANARY));
+        assert!(site.run_plain(script).printed.contains(CANARY));
     });
 }
 
