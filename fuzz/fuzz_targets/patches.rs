@@ -1,4 +1,4 @@
-//! Patches, edits and the decoding of text.
+//! Patches, edits, merges and the decoding of text.
 
 #![no_main]
 
@@ -8,6 +8,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         [b'd', rest @ ..] => pinfold_files::fuzzing::diff(rest),
         [b'e', rest @ ..] => pinfold_files::fuzzing::edit(rest),
         [b't', rest @ ..] => pinfold_files::fuzzing::text(rest),
+        [b'm', rest @ ..] => pinfold::draft::fuzzing::merge(rest),
         _ => None,
     };
 });

@@ -95,3 +95,17 @@ pub(crate) fn confirm(question: impl Display) -> bool {
     }
     matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
 }
+
+/// A line for each row, with the columns lined up.
+pub(crate) fn table<const N: usize>(rows: &[[String; N]]) -> Vec<String> {
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+    let widths: [_; N] = std::array::from_fn(|column| width(column).unwrap_or_default());
+    let line = |row: &[String; N]| {
+        let cells = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:width$}  "));
+        String::from_iter(cells).trim_end().to_owned()
+    };
+    rows.iter().map(line).collect()
+}

@@ -153,7 +153,9 @@ impl TypedValueParser for Unchecked {
     }
 }
 
-/// The options of a subcommand that starts no program: it records no step and reads no secret.
+/// The options of a subcommand that starts no program: it records no step, reads no secret and makes
+/// no draft.
 pub(crate) fn to_run_nothing(settings: &Settings) -> pinfold::Options {
-    settings.options().checkpoints(false).without_secrets()
+    let options = settings.options().checkpoints(false);
+    options.without_secrets().without_new_draft()
 }

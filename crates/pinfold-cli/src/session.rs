@@ -14,7 +14,17 @@ const MOST_LISTED: usize = 20;
 
 /// Returns the session's id.
 pub(crate) fn open(sandbox: &Sandbox, program: &str) -> Option<String> {
+    show_ports(sandbox);
     report(sandbox.open_control(program))
+}
+
+/// Says where the host reaches each port of a draft.
+pub(crate) fn show_ports(sandbox: &Sandbox) {
+    for (port, on_host) in sandbox.published().into_iter().filter(|(a, b)| a != b) {
+        console::notice(format_args!(
+            "Port {port} of the draft is at http://localhost:{on_host}"
+        ));
+    }
 }
 
 /// The run goes on without a channel. A script has no use for one, and is not told.

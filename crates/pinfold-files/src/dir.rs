@@ -148,7 +148,7 @@ impl Dir {
     }
 
     /// Reports each entry once. It uses up this handle's position, so call it on a fresh one.
-    pub(crate) fn list(&mut self, mut each: impl FnMut(&OsStr, FileType)) -> io::Result<()> {
+    pub fn list(&mut self, mut each: impl FnMut(&OsStr, FileType)) -> io::Result<()> {
         #[cfg(target_os = "linux")]
         let mut buffer = [std::mem::MaybeUninit::uninit(); 32 * 1024];
         #[cfg(target_os = "linux")]

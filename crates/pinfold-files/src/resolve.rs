@@ -7,6 +7,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use pinfold_policy::draft::Draft;
 use pinfold_policy::held::Held;
 use pinfold_policy::symlinks::Resolver;
 use pinfold_policy::{Access, PathPolicy, Paths, is_shortage};
@@ -69,7 +70,13 @@ impl Tree {
     /// Fails only for a shortage, after which the part that was resolved means nothing.
     pub(crate) fn resolve(&self, asked: &Path, paths: &Paths) -> io::Result<Resolved> {
         let (mut walk, mut is_link) = (Resolver::new(PathBuf::new(), asked), false);
-        let end = match self.walk(&mut walk, &mut is_link, paths) {
+        let policy = paths.current();
+        let draft = policy.draft().filter(|_| self.top == Path::new("/"));
+        let walked = self.walk(&mut walk, &mut is_link, paths, draft.map(|it| &**it));
+        if let Some(draft) = draft {
+            walk.path = draft.kept(&walk.path).into();
+        }
+        let end = match walked {
             Err(error) => End::Failed(error),
             Ok(()) if !walk.path.starts_with(&self.top) => {
                 walk.skip_rest();
@@ -88,26 +95,37 @@ impl Tree {
         }
     }
 
-    /// Goes on until the path ends, or leaves the tree.
-    fn walk(&self, walk: &mut Resolver, is_link: &mut bool, paths: &Paths) -> io::Result<()> {
+    /// Goes on until the path ends, or leaves the tree. It walks a `draft` at its origin's path, so
+    /// that `..` and symlinks lead where they do for commands.
+    fn walk(
+        &self,
+        walk: &mut Resolver,
+        is_link: &mut bool,
+        paths: &Paths,
+        draft: Option<&Draft>,
+    ) -> io::Result<()> {
         while walk.advance() {
             if self.top.starts_with(&walk.path) {
                 continue;
             } else if !walk.path.starts_with(&self.top) {
                 break;
             }
-            match self.look_up(&mut walk.path) {
+            let mut path =
+                PathBuf::from(draft.map_or((&walk.path).into(), |it| it.kept(&walk.path)));
+            let found = self.look_up(&mut path);
+            walk.path = draft.map_or((&path).into(), |it| it.shown(&path)).into();
+            match found {
                 Ok(stat) if kind(&stat) == FileType::Symlink => {}
                 Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
                 _ => continue,
             }
             // Where a hidden link points is hidden too.
-            let policy = examine(paths, walk.path.parent().unwrap_or(&walk.path))?;
-            if policy.access(&walk.path, false) == Access::Hidden {
+            let policy = examine(paths, path.parent().unwrap_or(&path))?;
+            if policy.access(&path, false) == Access::Hidden {
                 return Err(Errno::ACCESS.into());
             }
             *is_link |= walk.is_last();
-            walk.follow(&self.at(&walk.path, |dir, it| dir.read_link(it))?)?;
+            walk.follow(&self.at(&path, |dir, it| dir.read_link(it))?)?;
         }
         Ok(())
     }

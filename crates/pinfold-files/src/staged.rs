@@ -107,7 +107,7 @@ impl<'d> Staged<'d> {
     }
 
     /// Takes the name `name`, which must be free.
-    pub(crate) fn create(mut self, name: &OsStr) -> io::Result<()> {
+    pub fn create(mut self, name: &OsStr) -> io::Result<()> {
         let (folder, from) = (self.folder, self.name.as_deref().unwrap_or_default());
         let flags = rustix::fs::RenameFlags::NOREPLACE;
         match rustix::fs::renameat_with(folder, from, folder, name, flags) {

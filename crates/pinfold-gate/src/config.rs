@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pinfold_policy::{Paths, Source, Variables};
+use pinfold_sandbox::HostPorts;
 use tokio::net::TcpStream;
 
 use crate::HostRule;
@@ -22,6 +23,8 @@ pub struct GateConfig {
     pub rules: Vec<(HostRule, Source)>,
     /// Ports of the sandbox that the host's loopback reaches.
     pub publish: Vec<u16>,
+    /// Where the host reaches each of those, if not at the same number.
+    pub host_ports: Option<HostPorts>,
     /// Unix sockets of the host that commands may use.
     pub sockets: Vec<PathBuf>,
     /// Whether commands may use the user's ssh agent.
@@ -41,6 +44,7 @@ impl Default for GateConfig {
         Self {
             rules: Vec::new(),
             publish: Vec::new(),
+            host_ports: None,
             sockets: Vec::new(),
             ssh_agent: false,
             variables: Variables::default(),

@@ -38,6 +38,7 @@ struct Parts {
     sandboxes: Sandboxes,
     /// `None` until a sandbox has a network of its own. Others take the host's ports themselves.
     published: Mutex<Option<Vec<Published>>>,
+    host_ports: Option<pinfold_sandbox::HostPorts>,
     host_proxy: Mutex<Weak<HostProxy>>,
     streams: Mutex<Option<(Scope, DropGuard)>>,
 }
@@ -77,6 +78,7 @@ impl Gate {
             host_sockets,
             sandboxes,
             published: Mutex::default(),
+            host_ports: config.host_ports,
             host_proxy: Mutex::default(),
             streams: Mutex::default(),
         })))
@@ -95,10 +97,17 @@ impl Gate {
         let mut listeners = lock(&self.0.published);
         self.admission().publish(port, || {
             if let Some(listeners) = &mut *listeners {
-                listeners.push(Published::start(port, &self.0.sandboxes)?);
+                listeners.push(self.listen_for(port)?);
             }
             Ok(())
         })
+    }
+
+    fn listen_for(&self, port: u16) -> Result<Published, Cause> {
+        let ports = self.0.host_ports.as_ref();
+        (ports.map_or(Ok(port), |it| it.pick(port)))
+            .and_then(|on_host| Published::start(on_host, port, &self.0.sandboxes))
+            .map_err(|error| Cause::Publish(port, error))
     }
 
     /// The ports that are published.
@@ -224,7 +233,7 @@ impl Gateway for Gate {
         let sandboxes = &self.0.sandboxes;
         let mut published = lock(&self.0.published);
         if published.is_none() {
-            let start = |port| Published::start(port, sandboxes).map_err(io::Error::other);
+            let start = |port| self.listen_for(port).map_err(io::Error::other);
             let started: io::Result<_> = self.published().into_iter().map(start).collect();
             *published = Some(started?);
         }

@@ -7,7 +7,6 @@ use socket2::{Domain, Socket, Type};
 use tokio::net::TcpStream;
 use tokio_util::sync::DropGuard;
 
-use crate::error::Cause;
 use crate::inside::Sandboxes;
 use crate::loopback::{LOCALHOST, bind_each};
 use crate::scope::Scope;
@@ -20,11 +19,7 @@ pub(crate) struct Published {
 }
 
 impl Published {
-    pub(crate) fn start(port: u16, sandboxes: &Sandboxes) -> Result<Self, Cause> {
-        Self::listen(port, sandboxes).map_err(|error| Cause::Publish(port, error))
-    }
-
-    fn listen(port: u16, sandboxes: &Sandboxes) -> io::Result<Self> {
+    pub(crate) fn start(on_host: u16, port: u16, sandboxes: &Sandboxes) -> io::Result<Self> {
         let (scope, running) = Scope::new()?;
         let mut published = Self {
             listeners: Vec::new(),
@@ -34,7 +29,7 @@ impl Published {
             let domain = Domain::for_address(SocketAddr::new(address, port));
             Socket::new(domain, Type::STREAM, None)
         };
-        for socket in bind_each(&LOCALHOST, port, make)? {
+        for socket in bind_each(&LOCALHOST, on_host, make)? {
             published.listeners.push(socket.try_clone()?);
             let sandboxes = sandboxes.clone();
             scope.listen(socket, move |client| visit(client, port, sandboxes.clone()))?;

@@ -16,7 +16,7 @@ const LARGEST_OUTPUT: usize = 4 << 20;
 
 impl PathPolicy {
     /// With the user's variables, and a `PATH` on which no command can have put anything.
-    pub(crate) fn host_command(&self, program: &str) -> io::Result<Command> {
+    pub fn host_command(&self, program: &str) -> io::Result<Command> {
         let variables = self.variables();
         let path = std::env::split_paths(variables.get("PATH").unwrap_or("/usr/bin".as_ref()));
         let path = Vec::from_iter(path.filter_map(|folder| self.fixed(folder).ok()));

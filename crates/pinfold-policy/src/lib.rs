@@ -10,6 +10,7 @@ pub mod compat;
 pub mod diagnostics;
 mod disk;
 pub mod dotenv;
+pub mod draft;
 mod env_filter;
 mod error;
 pub mod folder;

@@ -57,6 +57,11 @@ impl UserDirs {
         self.state.join("sessions")
     }
 
+    /// The folder of drafts.
+    pub fn drafts(&self) -> PathBuf {
+        self.state.join("drafts")
+    }
+
     /// The folder of held changes.
     pub fn held(&self) -> PathBuf {
         self.state.join("held")

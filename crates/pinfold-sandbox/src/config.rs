@@ -9,7 +9,7 @@ use pinfold_policy::Journal;
 use pinfold_policy::compat::Signing;
 use serde::{Deserialize, Serialize};
 
-use crate::Gateway;
+use crate::{Gateway, HostPorts};
 
 /// How an [`Executor`](crate::Executor) runs commands. Paths come from the policy.
 #[derive(Clone, Default)]
@@ -23,6 +23,8 @@ pub struct Config {
     pub env: Vec<(OsString, OsString)>,
     /// What commands can reach over the network.
     pub network: Network,
+    /// Where servers listen on the host's loopback, moves each to a port from here.
+    pub host_ports: Option<HostPorts>,
     /// Unix sockets of the host that commands may connect to, each at its own path.
     pub host_sockets: Vec<PathBuf>,
     /// What becomes of the commits that git is set to sign.

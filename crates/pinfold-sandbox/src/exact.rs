@@ -1,12 +1,14 @@
 //! Reaches a path exactly as it is spelled. With no symlink on the way, the name that was judged
 //! is the thing that is opened, whatever a command has swapped meanwhile.
 
+use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use pinfold_policy::draft::Draft;
 use pinfold_policy::symlinks;
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, Stat, StatxFlags};
 use rustix::io::{Errno, Result};
@@ -25,37 +27,50 @@ pub(crate) fn entry(path: &Path) -> Result<(OwnedFd, &OsStr)> {
     Root::HOST.entry(path)
 }
 
-/// Where absolute paths begin: at the host's root, or at a sandbox's.
+/// Where absolute paths begin: at the host's root, or at a sandbox's. It takes the host's names.
 #[derive(Clone)]
-pub(crate) struct Root(Option<Arc<OwnedFd>>);
+pub(crate) struct Root {
+    handle: Option<Arc<OwnedFd>>,
+    /// Mounted at its origin's path there.
+    draft: Option<Arc<Draft>>,
+}
 
 impl Root {
-    pub(crate) const HOST: Self = Self(None);
+    pub(crate) const HOST: Self = Self {
+        handle: None,
+        draft: None,
+    };
 
-    pub(crate) fn at(handle: OwnedFd) -> Self {
-        Self(Some(handle.into()))
+    pub(crate) fn at(handle: OwnedFd, draft: Option<Arc<Draft>>) -> Self {
+        let handle = Some(handle.into());
+        Self { handle, draft }
     }
 
-    /// `path` as the `*at` calls take it.
-    pub(crate) fn split<'a>(&'a self, path: &'a Path) -> (BorrowedFd<'a>, &'a Path) {
-        match (&self.0, path.as_os_str().as_bytes()) {
-            (None, _) => (CWD, path),
+    /// The host's name for a `path` that a command gave.
+    pub(crate) fn kept<'p>(&self, path: &'p Path) -> Cow<'p, Path> {
+        self.draft.as_ref().map_or(path.into(), |it| it.kept(path))
+    }
+
+    /// Calls `act` with `path` as the `*at` calls take it.
+    pub(crate) fn with<T>(&self, path: &Path, act: impl FnOnce(BorrowedFd<'_>, &Path) -> T) -> T {
+        let path = self.draft.as_ref().map_or(path.into(), |it| it.shown(path));
+        match (&self.handle, path.as_os_str().as_bytes()) {
+            (None, _) => act(CWD, &path),
             (Some(root), [b'/', inside @ ..]) if !inside.is_empty() => {
-                (root.as_fd(), OsStr::from_bytes(inside).as_ref())
+                act(root.as_fd(), OsStr::from_bytes(inside).as_ref())
             }
-            (Some(root), _) => (root.as_fd(), ".".as_ref()),
+            (Some(root), _) => act(root.as_fd(), ".".as_ref()),
         }
     }
 
     /// A path that leads the host to `path`.
     pub(crate) fn outside(&self, path: &Path) -> PathBuf {
-        let inside = |root| symlinks::fd_path(root).join(self.split(path).1);
-        self.0.as_ref().map_or_else(|| path.to_owned(), inside)
+        let inside = |root| self.with(path, |_, inside| symlinks::fd_path(root).join(inside));
+        self.handle.as_ref().map_or_else(|| path.to_owned(), inside)
     }
 
     pub(crate) fn open(&self, path: &Path, flags: OFlags, mode: Mode) -> Result<OwnedFd> {
-        let (root, path) = self.split(path);
-        symlinks::open(root, path, flags, mode)
+        self.with(path, |root, path| symlinks::open(root, path, flags, mode))
     }
 
     /// The folder that holds `path`, and the name in it.

@@ -287,6 +287,9 @@ impl Shared {
                             Cause::Fallback(backend.to_string(), ToString::to_string(refusal));
                         self.notices.push(cause);
                     }
+                    if state.backend.is_none() && backend != Backend::Namespaces {
+                        self.relocate_draft()?;
+                    }
                     state.backend = Some(backend);
                     return Ok(sandbox);
                 }
@@ -300,6 +303,15 @@ impl Shared {
             }
         }
         Err(Error::new(ErrorKind::Unsupported, refusals.join("; ")))
+    }
+
+    /// For a backend that cannot put a draft at the workspace's path.
+    fn relocate_draft(&self) -> Result<()> {
+        if let Some(draft) = self.paths.current().draft() {
+            draft.relocate().step("point the draft's tools at it")?;
+            self.notices.push(Cause::DraftElsewhere.at(draft.tree()));
+        }
+        Ok(())
     }
 
     fn context(&self, state: &mut State, tmpdir: &Path) -> Result<Context> {

@@ -27,6 +27,7 @@ pub mod fuzzing;
 mod gateway;
 mod helper;
 mod home;
+mod host_ports;
 mod init;
 #[cfg(target_os = "linux")]
 mod landlock;
@@ -57,7 +58,9 @@ pub use config::{Backend, Config, Limits, Network};
 pub use error::{Error, ErrorKind, Result};
 pub use executor::Executor;
 pub use gateway::{Gateway, Guard, Loopback, SocketKind};
+pub use helper::folder::remove as remove_folder;
 pub use home::StoredHome;
+pub use host_ports::HostPorts;
 pub use mount_helper::fork_helper;
 pub use prefork::Prefork;
 pub use promise::Promise;

@@ -102,12 +102,16 @@ impl Sandbox {
         let policy = self.context.paths.current();
         let restriction = live.driver.restriction(&policy, &command)?;
         let backend_variables = live.driver.variables(&policy);
-        #[cfg(target_os = "linux")]
         let is_monitored = live.driver.is_monitored() == Some(true);
         drop(guard);
         let cwd = match &command.cwd {
             Some(cwd) => policy.workspace().join(cwd),
             None => policy.workspace().to_owned(),
+        };
+        let cwd = match policy.draft() {
+            Some(draft) if self.backend == Backend::Namespaces => draft.shown(&cwd).into_owned(),
+            Some(draft) => draft.kept(&cwd).into_owned(),
+            None => cwd,
         };
         let launch = ToShim::Launch(Launch {
             argv: std::iter::once(&command.program)
@@ -133,6 +137,9 @@ impl Sandbox {
         let fds = stdio.iter().chain(&command.extra).chain(&restriction);
         let fds: Vec<_> = fds.map(AsFd::as_fd).collect();
         if !command.sealed || self.backend == Backend::None {
+            if !is_monitored {
+                policy.unshare_all().step("copy the draft's files")?;
+            }
             self.announce_if_unmonitored()?;
         }
         let shim = init
@@ -188,8 +195,14 @@ impl Sandbox {
             }
         }
         variables.extend(command.env.iter().map(|(name, value)| (name, value)));
-        let texts = (variables.iter())
-            .map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat());
+        let policy = self.context.paths.current();
+        let moved = policy
+            .draft()
+            .filter(|_| self.backend != Backend::Namespaces);
+        let texts = variables.into_iter().map(|(name, value)| {
+            let value = moved.map_or_else(|| value.clone(), |draft| draft.kept_in(value));
+            [name.as_bytes(), b"=", value.as_bytes()].concat()
+        });
         texts.map(|text| c_string("a variable", text)).collect()
     }
 

@@ -40,6 +40,8 @@ pub enum ErrorKind {
     Io,
     /// A session cannot be listed or reached, or its log cannot be read.
     Control,
+    /// A draft is busy, or cannot be made, read or merged.
+    Draft,
 }
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;

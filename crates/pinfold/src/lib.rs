@@ -27,6 +27,7 @@
 pub mod agent;
 mod approval;
 pub mod control;
+pub mod draft;
 mod error;
 mod event;
 mod home;

@@ -11,6 +11,8 @@ export interface Options {
   workspace?: string;
   /** Start from the user's and the project's settings files and the `PINFOLD_*` variables. */
   loadSettings?: boolean;
+  /** Work in this fork of the workspace, which is made on first use. */
+  draft?: string;
   configRoot?: string;
   stateDir?: string;
   mode?: Mode;
@@ -111,6 +113,7 @@ type Meaning = string | { type: "boolean" | "string" | "function" | "array" };
 const TOOLBOX: Record<keyof Options, Meaning> = {
   workspace: "workspace",
   loadSettings: { type: "boolean" },
+  draft: "draft",
   configRoot: "config_root",
   stateDir: "state_dir",
   mode: "mode",

@@ -22,6 +22,7 @@ class Options(TypedDict, total=False):
 
     load_settings: bool
     """Start from the user's and the project's settings files and the `PINFOLD_*` variables."""
+    draft: Annotated[str, "draft"]
     config_root: Annotated[StrPath, "config_root"]
     state_dir: Annotated[StrPath, "state_dir"]
     mode: Annotated[Mode, "mode"]

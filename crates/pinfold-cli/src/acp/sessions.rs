@@ -131,6 +131,7 @@ impl Sessions {
             None => client.session().await,
         };
         let (session, notices) = (session.map_err(invalid)?, settings.notices().to_vec());
+        crate::session::show_ports(session.toolbox().sandbox());
         crate::session::report(session.open_control("acp"));
         let conversation = Arc::new(Conversation::new(session, editor, notices));
         lock(&self.open).insert(conversation.id(), (client, Arc::clone(&conversation)));

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use pinfold::control::{Session, Sessions};
+use pinfold::draft::Drafts;
 use pinfold::{PrivateHome, Sandbox, visible};
 
 use super::Run;
@@ -10,7 +11,7 @@ use crate::console;
 use crate::flags::{Flags, to_run_nothing};
 use crate::outcome::{Failure, Outcome, Status};
 
-/// Show and free this workspace's private home, its logs, and what undo keeps
+/// Show and free this workspace's private home, its logs, its dropped drafts and what undo keeps
 #[derive(clap::Args)]
 pub(super) struct Clean {
     /// Free only the private home
@@ -99,6 +100,16 @@ impl Run for Clean {
             }
         }
 
+        let drafts = (sandbox.drafts().ok())
+            .filter(|it| is_all && sandbox.draft().is_none() && !it.dropped().is_empty());
+        if let Some(drafts) = &drafts {
+            console::print(format_args!(
+                "Dropped drafts are kept: {}.",
+                drafts.dropped().join(", ")
+            ))?;
+            losses.push(" No dropped draft can then be restored.");
+        }
+
         let question = format!("Free it?{}", losses.concat());
         if !losses.is_empty() && !self.yes && !console::confirm(&question) {
             return Err(Failure::failed(
@@ -107,13 +118,14 @@ impl Run for Clean {
         }
         homes.iter().try_for_each(PrivateHome::free)?;
         logs.iter().try_for_each(Session::remove)?;
+        drafts.iter().try_for_each(Drafts::free_dropped)?;
         timeline.map(|it| it.clear()).transpose()?;
         console::print(format_args!("Freed {}.", mebibytes(bytes)))?;
         Ok(Status::SUCCESS)
     }
 }
 
-fn mebibytes(bytes: u64) -> String {
+pub(super) fn mebibytes(bytes: u64) -> String {
     format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20))
 }
 

@@ -70,6 +70,11 @@ impl Grant {
     }
 
     fn give(&self, session: &Session, grant: &Access, settings: Option<&Settings>) -> Outcome<()> {
+        let published = || match grant {
+            Access::Publish(_) => session.status().map(|it| it.ports),
+            _ => Ok(Vec::new()),
+        };
+        let before = published()?;
         match self.end_jobs {
             true => session.grant_ending_jobs(grant)?,
             false => session.grant(grant)?,
@@ -80,6 +85,11 @@ impl Grant {
             visible(&text),
             describe(session)
         ))?;
+        for port in published()?.into_iter().filter(|it| !before.contains(it)) {
+            if *grant != Access::Publish(port) {
+                console::print(format_args!("It is at http://localhost:{port}"))?;
+            }
+        }
         // A remote's grant lasts by itself.
         let saved = settings
             .zip(Saved::of(grant))

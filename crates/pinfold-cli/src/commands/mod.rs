@@ -10,6 +10,7 @@ mod completions;
 mod config;
 mod diff;
 mod doctor;
+mod draft;
 mod exec;
 mod grant;
 mod log;
@@ -71,6 +72,7 @@ const SUBCOMMANDS: &[(&str, &[Subcommand])] = &[
             Subcommand::of::<review::Review>("review"),
             Subcommand::of::<diff::Diff>("diff"),
             Subcommand::of::<undo::Undo>("undo"),
+            Subcommand::of::<draft::Draft>("draft"),
             Subcommand::of::<sessions::Sessions>("sessions"),
             Subcommand::of::<clean::Clean>("clean"),
         ],

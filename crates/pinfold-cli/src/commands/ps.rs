@@ -57,17 +57,12 @@ fn as_json((session, status): &Row) -> Value {
 
 fn print_table(rows: &[Row]) -> Outcome<()> {
     let header = ["ID", "PROGRAM", "STARTED", "PORTS", "WORKSPACE"].map(String::from);
-    let mut lines = vec![(header, Vec::new())];
-    lines.extend(rows.iter().map(|row| (cells(row), remarks(row))));
-    let width = |column: usize| {
-        let widths = lines.iter().map(|(cells, _)| cells[column].chars().count());
-        widths.max().unwrap_or_default()
-    };
-    let [a, b, c, d] = [0, 1, 2, 3].map(width);
-    for ([id, program, started, ports, workspace], remarks) in &lines {
-        console::print(format_args!(
-            "{id:a$}  {program:b$}  {started:c$}  {ports:d$}  {workspace}"
-        ))?;
+    let lines = console::table(&Vec::from_iter(
+        [header].into_iter().chain(rows.iter().map(cells)),
+    ));
+    let remarks = [Vec::new()].into_iter().chain(rows.iter().map(remarks));
+    for (line, remarks) in lines.iter().zip(remarks) {
+        console::print(line)?;
         (remarks.iter()).try_for_each(|it| console::print(format_args!("  {}", visible(it))))?;
     }
     Ok(())

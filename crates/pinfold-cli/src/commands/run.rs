@@ -45,6 +45,7 @@ impl Run for Headless {
         runtime::block_on(async {
             let interruption = runtime::interruption()?;
             let session = client.session_for(&settings).await?;
+            crate::session::show_ports(session.toolbox().sandbox());
             crate::session::report(session.open_control("run"));
             session.send(prompt);
             self.report(&session, interruption).await

@@ -30,7 +30,7 @@ pub(super) struct Why {
 impl Run for Why {
     fn run(self) -> Outcome {
         let settings = self.flags.load()?;
-        let sandbox = Sandbox::new(settings.options().checkpoints(false))?;
+        let sandbox = Sandbox::new(settings.options().checkpoints(false).without_new_draft())?;
         let path = start_folder(&settings).join(&self.subject);
         let destination =
             (self.subject.to_str()).filter(|text| looks_like_a_destination(text) && !path.exists());

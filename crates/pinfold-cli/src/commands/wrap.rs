@@ -52,16 +52,21 @@ impl Run for Wrap {
         let notices = report.notices.iter().filter(|it| it.grant().is_none());
         notices.for_each(console::notice);
         report.warnings.iter().for_each(console::notice);
-        let summary = [
-            changes(&report),
-            held(&report),
-            refused(&sandbox),
-            cost(&report),
-        ];
-        summary.into_iter().flatten().for_each(console::notice);
+        let work = match sandbox.draft() {
+            Some(name) => [Some(in_draft(name)), None],
+            None => [changes(&report), held(&report)],
+        };
+        let summary = work.into_iter().chain([refused(&sandbox), cost(&report)]);
+        summary.flatten().for_each(console::notice);
         offer_to_save(&sandbox.grants(), &settings);
         Ok(report.status.into())
     }
+}
+
+fn in_draft(name: &str) -> String {
+    format!(
+        "`pinfold draft diff {name}` shows the work, and `pinfold draft apply {name}` brings it here."
+    )
 }
 
 fn changes(report: &Report) -> Option<String> {

@@ -10,6 +10,8 @@ mod control;
 mod credentials;
 mod developer;
 mod doctor;
+#[cfg(target_os = "linux")]
+mod draft;
 mod exec;
 mod frozen;
 mod git_settings;

@@ -164,10 +164,10 @@ fn every_subcommand_has_help_a_manual_page_and_a_place_in_the_docs() {
         .run(&["--help"])
         .printed("\nControl a running sandbox:\n  ps ");
     world.run(&["help", "exec"]).printed("Usage: pinfold exec");
-    assert_eq!(
-        names.len() + 1,
-        fs::read_dir(world.workspace.join("man")).unwrap().count()
-    );
+    let pages = fs::read_dir(world.workspace.join("man")).unwrap().flatten();
+    // Each action of a subcommand has a page too.
+    let pages = pages.filter(|it| it.file_name().to_string_lossy().matches('-').count() < 2);
+    assert_eq!(names.len() + 1, pages.count());
     for name in &names {
         let usage = format!("Usage: pinfold {name}");
         world.run(&[name, "--help"]).exited(0).printed(&usage);

@@ -32,6 +32,8 @@ pub(crate) struct Step {
     /// The old content goes without the call having quoted it.
     pub(crate) discards_content: bool,
     pub(crate) executable: Option<bool>,
+    /// In a draft, a file's other names are other drafts'.
+    pub(crate) is_in_draft: bool,
     /// The step that deletes the file which this one creates under a new name.
     pub(crate) source: Option<usize>,
 }
@@ -101,7 +103,7 @@ impl Change {
     fn notices(&self, step: &Step) -> impl Iterator<Item = String> {
         let old = self.source_of(step).before.as_ref();
         let is_parted = step.after.is_some() && old.is_some_and(|it| it.stat.st_nlink > 1);
-        let parted = is_parted.then(|| {
+        let parted = (is_parted && !step.is_in_draft).then(|| {
             format!(
                 "{} was a hard link, and is now a file of its own: its other names keep the old \
                  content.",

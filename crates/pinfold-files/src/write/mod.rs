@@ -145,6 +145,7 @@ impl Files {
             respelling: place.respelling.clone(),
             discards_content: false,
             executable: None,
+            is_in_draft: reach.policy().draft().is_some(),
             source: None,
         })
     }

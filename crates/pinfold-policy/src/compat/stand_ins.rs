@@ -137,6 +137,7 @@ impl StandIn {
             let is_for_its_secrets =
                 (it.rule == Rule::Credentials || it.rule.hides_values()) && it.origin == resolved;
             !is_for_its_secrets
+                && !policy.is_around_draft(&it.origin, &resolved)
                 && (path.starts_with(&it.origin) || resolved.starts_with(&it.origin))
         });
         let decisions = [&path, &resolved].map(|it| policy.judge_for_commands(it));

@@ -100,7 +100,7 @@ pub fn enclosing_work_tree(workspace: &Path) -> Option<&Path> {
 }
 
 /// How many bytes name an object in `repository`.
-pub(crate) fn hash_length(repository: &Repository) -> usize {
+pub fn hash_length(repository: &Repository) -> usize {
     let text = crate::folder::read(&repository.common_dir.join("config"), LARGEST_CONFIG);
     let config = Config::parse(text.unwrap_or_default());
     match config.matching("extensions.objectformat").last() {

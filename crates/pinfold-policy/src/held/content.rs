@@ -16,7 +16,7 @@ use crate::git::objects::{TreeEntry, hex, id_of};
 const LARGEST: u64 = 64 << 20;
 
 /// How the names begin under which Pinfold writes. No command may touch one.
-pub(super) const STAGED: &str = ".pinfold-held-";
+pub(crate) const STAGED: &str = ".pinfold-held-";
 
 /// A file or a symlink.
 #[derive(Clone, Debug)]

@@ -29,7 +29,7 @@ use std::sync::{Arc, Mutex, MutexGuard, RwLock};
 use rustix::io::Errno;
 
 pub use self::content::Content;
-use self::content::STAGED;
+pub(crate) use self::content::STAGED;
 use self::history::{History, Writing};
 pub use self::order::Order;
 pub use self::review::Change;

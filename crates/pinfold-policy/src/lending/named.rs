@@ -1,6 +1,5 @@
 //! `NAME@HOST`: a value from the user's settings, from their variable, or from `.env`.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
@@ -148,7 +147,7 @@ fn check_hidable(policy: &PathPolicy, path: &Path) -> io::Result<()> {
         "it cannot be hidden from commands, since `sandbox.accept_loss` lists hidden_paths"
     } else if policy.examined_root(path).is_none() {
         return Ok(());
-    } else if path.metadata()?.nlink() > 1 {
+    } else if policy.has_other_names(path)? {
         "it has another hard link, through which commands could read it"
     } else if is_tracked(path)? {
         "git tracks it, so commands could read it in the history. Untrack it, and replace the secret"

@@ -147,6 +147,11 @@ pub enum Cause {
     /// Git's history holds these hidden files, and so many more. The path is the first.
     HiddenButTracked(Vec<String>, usize),
 
+    /// The backend has no mounts, so commands have the draft at the path.
+    DraftElsewhere,
+    /// The host has written to the path, which the draft shares with it.
+    LentChanged,
+
     /// The user's settings file at the path is not shown to commands, for this reason.
     SettingsWithheld(String),
     /// Commands cannot read the user's global git hook at the path.
@@ -227,6 +232,7 @@ impl Cause {
             | HiddenButTracked(..) => NoticeKind::Degraded,
             BrokenWorktree | UntrackedIgnoreFile | BrokenPolicy(_) | UnusedUnprotect
             | ForeignWorkspace => NoticeKind::Misconfigured,
+            DraftElsewhere | LentChanged => NoticeKind::Degraded,
             LeftBehind(..) => NoticeKind::WriteDiscarded,
             SettingsWithheld(_) | HookUnreachable | SecretInGitCommand | NotSigned
             | SigningFailed(_) => NoticeKind::Misconfigured,

@@ -215,6 +215,15 @@ impl fmt::Display for Notice {
                 "Using the {backend} backend, which keeps fewer promises (see `pinfold doctor`): \
                  {why}"
             ),
+            Cause::DraftElsewhere => format!(
+                "This backend has no mounts, so the draft is not at the workspace's path. Commands \
+                 have it at {}.",
+                shell_word(path)
+            ),
+            Cause::LentChanged => format!(
+                "{it} was changed outside the draft, which shares that file and so has changed \
+                 too. If builds misbehave, make its folder again in the draft."
+            ),
             Cause::NoUserNamespaces => {
                 "The landlock backend cannot let commands make user namespaces.".into()
             }

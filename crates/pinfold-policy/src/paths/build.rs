@@ -203,6 +203,7 @@ impl Builder<'_> {
                 dirs.held(),
                 dirs.homes(),
                 dirs.sessions(),
+                dirs.drafts(),
             ]);
             let held = self.disk.resolve(&dirs.held()).path;
             if identity(workspace).ok() != self.memory.workspace {
@@ -216,6 +217,9 @@ impl Builder<'_> {
         }
         for path in settings {
             self.built_in(&path, Access::Hidden, Rule::Settings);
+        }
+        if let Some(draft) = &options.draft {
+            self.built_in(draft.origin(), Access::Hidden, Rule::Origin);
         }
 
         let default = workspace.join(".pinfold");

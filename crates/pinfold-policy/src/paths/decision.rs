@@ -91,6 +91,8 @@ pub enum Rule {
     GitPointer,
     /// Something else that the host would later run or obey unasked.
     RunByHost,
+    /// The real workspace, from a draft of it.
+    Origin,
 }
 
 impl Rule {
@@ -111,6 +113,7 @@ impl Rule {
                     | Self::History
                     | Self::Lent
                     | Self::Placeholders
+                    | Self::Origin
             )
     }
 
@@ -152,6 +155,7 @@ impl fmt::Display for Rule {
             Self::Placeholders => {
                 "commands see placeholders for its secrets, unless --reveal names it"
             }
+            Self::Origin => "the real workspace, which a draft does not reach",
             Self::GitHooks => "git hooks, which the host would run",
             Self::GitConfig => "git config, which can name programs that the host would run",
             Self::GitPointer => "it tells git where to find hooks and config",

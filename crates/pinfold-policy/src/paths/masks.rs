@@ -23,7 +23,7 @@ pub(super) fn masks(policy: &PathPolicy, disk: &mut Disk) -> Vec<Mask> {
         let Some(Entry::Node(node)) = granted.can_read().then(|| disk.entry(path)) else {
             continue;
         };
-        around.retain(|(above, _)| path.starts_with(above));
+        around.retain(|(above, _)| path.starts_with(above) && !policy.is_around_draft(above, path));
         let ruling = policy.rule_on(path, node.is_dir, Actor::Command);
         let is_root = policy.roots.iter().any(|root| root.path == path);
         let is_needed = match around.last() {

@@ -1,7 +1,9 @@
 //! What the user asked for.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use crate::draft::Draft;
 use crate::{Source, Variables};
 
 /// The name, in `accept_loss`, of the promise that no writable root holds the home folder.
@@ -40,6 +42,8 @@ impl<P: Into<PathBuf>> From<P> for PathEntry {
 pub struct PathOptions {
     /// Readable and writable. It must be a folder.
     pub workspace: PathBuf,
+    /// The draft of it that takes its place.
+    pub draft: Option<Arc<Draft>>,
     /// Who chose the workspace.
     pub workspace_source: Source,
     /// Readable. They must exist.
@@ -88,6 +92,7 @@ impl PathOptions {
     pub fn new(workspace: impl Into<PathBuf>) -> Self {
         Self {
             workspace: workspace.into(),
+            draft: None,
             workspace_source: Source::Default,
             read_roots: Vec::new(),
             writable_roots: Vec::new(),

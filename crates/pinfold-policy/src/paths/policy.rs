@@ -14,6 +14,7 @@ use super::{
     Access, BasePolicy, Decision, IgnoreFile, Mask, MountKind, Provided, Root, Rule, names,
 };
 use crate::disk::Disk;
+use crate::draft::Draft;
 use crate::git::Repository;
 use crate::lending::Loans;
 use crate::{Source, Variables};
@@ -73,6 +74,23 @@ impl PathPolicy {
     /// The workspace, resolved.
     pub fn workspace(&self) -> &Path {
         &self.base.options.workspace
+    }
+
+    /// The draft that the workspace is, if it is one.
+    pub fn draft(&self) -> Option<&Arc<Draft>> {
+        self.base.options.draft.as_ref()
+    }
+
+    /// Where the host has what commands call `path`. Only in a draft do the two differ.
+    pub fn kept<'p>(&self, path: &'p Path) -> std::borrow::Cow<'p, Path> {
+        self.draft().map_or(path.into(), |it| it.kept(path))
+    }
+
+    /// Whether `path` lies in the draft, and `folder` around that. The state folder, which does,
+    /// is hidden but for the draft.
+    pub fn is_around_draft(&self, folder: &Path, path: &Path) -> bool {
+        let mut trees = self.draft().into_iter().map(|it| it.tree());
+        trees.any(|tree| is_within(path, tree) && is_within(tree, folder) && folder != tree)
     }
 
     /// The top of the work tree around the workspace, if the user has opened it.
@@ -202,7 +220,14 @@ impl PathPolicy {
 
     /// Makes `path` absolute, from the workspace, and resolves it.
     pub fn resolve(&self, path: impl AsRef<Path>) -> PathBuf {
-        crate::resolve(&self.workspace().join(path))
+        let (path, Some(draft)) = (path.as_ref(), self.draft()) else {
+            return crate::resolve(&self.workspace().join(path));
+        };
+        let named = match path.starts_with("..") {
+            true => draft.origin().join(path),
+            false => draft.tree().join(draft.kept(path)),
+        };
+        draft.kept(&crate::resolve(&named)).into_owned()
     }
 
     /// Resolves a path from the user's own settings, unless it leads through a symlink that a
@@ -210,8 +235,11 @@ impl PathPolicy {
     pub fn resolve_unplanted(&self, path: &Path) -> Option<PathBuf> {
         let found = Disk::default().resolve(path);
         let mut links = found.links.iter();
-        let is_planted = links.any(|(link, _)| self.is_in_writable_root(link));
-        (!is_planted).then_some(found.path)
+        // Commands that are in no draft write there.
+        let is_in_origin = |path| self.draft().is_some_and(|it| is_within(path, it.origin()));
+        let is_planted =
+            links.any(|(link, _)| self.is_in_writable_root(link) || is_in_origin(link));
+        (!is_planted && !is_in_origin(&found.path)).then(|| found.path.clone())
     }
 
     /// `path` for a message: relative to the workspace, with control characters escaped.
@@ -305,6 +333,7 @@ impl PathPolicy {
         let mut read_only: Option<Ruling> = None;
         for above in lineage(&key(path)).filter(|above| self.sieve.may_hold(above)) {
             match self.protected.get(above).map(Ruling::from) {
+                Some(it) if it.rule == Rule::Settings && self.is_around_draft(it.origin, path) => {}
                 Some(hidden) if hidden.access == Access::Hidden => return hidden,
                 // The file tools hold such a change themselves.
                 Some(rule) if rule.rule.is_host_run() && actor == Actor::FileTool => {}

@@ -25,6 +25,9 @@ pub(crate) struct BasePolicy {
 
 impl BasePolicy {
     pub(crate) fn new(mut options: PathOptions, notices: &mut Vec<Notice>) -> Result<Self, Error> {
+        if let Some(draft) = options.draft.clone() {
+            draft.adapt(&mut options);
+        }
         let mut disk = Disk::default();
         let unusable = |error| {
             bad_root(

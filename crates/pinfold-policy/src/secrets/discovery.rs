@@ -72,11 +72,13 @@ impl Discovery {
     pub(super) fn named_in(&self, command: &str, cwd: &Path) -> Vec<PathBuf> {
         let words = command.split(|c: char| c.is_whitespace() || "\"'`;|&()<>=".contains(c));
         let words = words.filter(|it| it.contains(['.', '/']) || it.ends_with("credentials"));
-        let paths = words.take(MOST_NAMED).map(|word| cwd.join(word));
+        let policy = self.paths.current();
+        let kept = |path: &Path| policy.kept(path).into_owned();
+        let paths = words.take(MOST_NAMED).map(|word| kept(&cwd.join(word)));
         let paths = paths
             .filter(|path| path.exists())
             .map(|path| crate::resolve(&path));
-        paths.chain([cwd.to_owned()]).collect()
+        paths.chain([kept(cwd)]).collect()
     }
 
     /// Every credential file, as it is named.

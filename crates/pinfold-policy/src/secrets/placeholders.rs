@@ -171,7 +171,7 @@ impl Placeholders {
             if let Some(content) = content {
                 if self.replace_values(&file, &content, policy.loans())? == content {
                     continue;
-                } else if may_refuse && path.metadata()?.nlink() > 1 {
+                } else if policy.has_other_names(&path)? && may_refuse {
                     let why = "it has another hard link, through which they could read it";
                     return Err(failed(&path, &why));
                 }

@@ -81,7 +81,7 @@ pub(crate) fn size(folder: &Path) -> u64 {
 
 /// Removes `folder`, even where a command took away its own permissions, as Go's cache does.
 /// Says whether it is gone. An empty one takes no descriptor.
-pub(crate) fn remove(folder: &Path) -> bool {
+pub fn remove(folder: &Path) -> bool {
     if fs::remove_dir(folder).is_ok() {
         return true;
     }

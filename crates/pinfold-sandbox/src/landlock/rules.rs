@@ -123,6 +123,8 @@ pub(super) fn for_command(policy: &PathPolicy, private: &[PathBuf]) -> io::Resul
     let mut rules = Rules::handling(RUN)?;
     for path in roots.chain(provided) {
         if policy.judge_for_commands(path).access.can_read() {
+            let others = holes.iter().copied();
+            let holes = Vec::from_iter(others.filter(|hole| !policy.is_around_draft(hole, path)));
             rules.allow_around(path, &holes)?;
         }
     }

@@ -27,6 +27,8 @@ pub(crate) enum Change {
     Touch(Subject, usize, Clock),
     /// The attribute's name is the second argument.
     SetAttribute(Subject),
+    /// Likewise.
+    RemoveAttribute(Subject),
 }
 
 type RawMode = u64;
@@ -53,7 +55,7 @@ pub(crate) enum Scope {
     Writes,
     /// Those, and every `open`.
     Opens,
-    /// Those, and what sets the owner or the times of a descriptor.
+    /// Those, and the [`Form::Minor`] calls.
     All,
 }
 
@@ -64,8 +66,8 @@ enum Form {
     Opens(u32),
     /// With a null path as its second argument, it sets the times of a descriptor.
     Touches,
-    /// It sets the owner of a descriptor.
-    Owns,
+    /// It sets the owner of a descriptor or removes an attribute, which loses nothing.
+    Minor,
 }
 
 use {Change::*, Clock::*, Form::*};
@@ -104,12 +106,15 @@ const CALLS: &[Call] = &[
     (SYS_fchmod, Plain, |c| Ok(Chmod((c.descriptor(0)?, ITSELF), c.word(1)))),
     (SYS_fchmodat, Plain, |c| Ok(Chmod((c.path_at(0)?, FOLLOW), c.word(2)))),
     (FCHMODAT2, Plain, |c| Ok(Chmod((c.path_at(0)?, c.int(3)), c.word(2)))),
-    (SYS_fchown, Owns, |c| Ok(Chown((c.descriptor(0)?, ITSELF), 1))),
+    (SYS_fchown, Minor, |c| Ok(Chown((c.descriptor(0)?, ITSELF), 1))),
     (SYS_fchownat, Plain, |c| Ok(Chown((c.path_at(0)?, c.int(4)), 2))),
     (SYS_utimensat, Touches, |c| touch_at(c, c.int(3), Nanoseconds)),
     (SYS_setxattr, Plain, |c| Ok(SetAttribute((c.path(0)?, FOLLOW)))),
     (SYS_lsetxattr, Plain, |c| Ok(SetAttribute((c.path(0)?, NOFOLLOW)))),
     (SYS_fsetxattr, Plain, |c| Ok(SetAttribute((c.descriptor(0)?, ITSELF)))),
+    (SYS_removexattr, Minor, |c| Ok(RemoveAttribute((c.path(0)?, FOLLOW)))),
+    (SYS_lremovexattr, Minor, |c| Ok(RemoveAttribute((c.path(0)?, NOFOLLOW)))),
+    (SYS_fremovexattr, Minor, |c| Ok(RemoveAttribute((c.descriptor(0)?, ITSELF)))),
 ];
 
 #[cfg(target_arch = "x86_64")]
@@ -134,8 +139,9 @@ const OLD_CALLS: &[Call] = &[
 #[cfg(not(target_arch = "x86_64"))]
 const OLD_CALLS: &[Call] = &[];
 
-/// Adds the rules that send these calls to the listener.
-pub(crate) fn route(filter: &mut Filter, scope: Scope) {
+/// Adds the rules that send these calls to the listener. In a draft, no change is too small: it
+/// may be to a file that is shared.
+pub(crate) fn route(filter: &mut Filter, scope: Scope, is_draft: bool) {
     for (call, form, _) in CALLS.iter().chain(OLD_CALLS) {
         let mut when = |tests: &[Test]| _ = filter.when(*call, tests, Action::NOTIFY);
         // An `O_PATH` descriptor gives no access: each use of it that would comes in its turn.
@@ -150,11 +156,12 @@ pub(crate) fn route(filter: &mut Filter, scope: Scope) {
                 viewer::route(filter, *call, &gives_access(flags));
             }
             (Plain, _) | (_, Scope::All) => when(&[]),
+            _ if is_draft => when(&[]),
             (Touches, _) => {
                 when(&[Test::is(1, 0).not()]);
                 when(&[Test::is(1, 0).not().upper_half()]);
             }
-            (Owns, _) => {}
+            (Minor, _) => {}
         }
     }
 }

@@ -145,8 +145,7 @@ fn read_link_at(folder: BorrowedFd<'_>, path: &Path) -> Result<PathBuf> {
 
 impl Entry {
     pub(crate) fn at(root: &Root, path: &Path) -> Result<Self> {
-        let (folder, path) = root.split(path);
-        match read_link_at(folder, path) {
+        match root.with(path, read_link_at) {
             Ok(target) => Ok(Self::Symlink(target)),
             Err(Errno::INVAL) => Ok(Self::Other),
             Err(Errno::NOENT) => Ok(Self::Absent),

@@ -72,7 +72,7 @@ pub(super) fn confine(
     }
     // The filter refuses `openat2`.
     let root = locate(Path::new("/")).step("open the root")?;
-    let listener = install(filter, scope);
+    let listener = install(filter, scope, settings.draft.is_some());
     let listener = listener.step("install the seccomp filter")?;
     // Without the mount helper, masks that fall off stay off.
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL))
@@ -89,10 +89,10 @@ pub(super) fn confine(
 
 /// Returns a listener if one is wanted, unless the process has one already or is
 /// forbidden any.
-fn install(filter: Filter, scope: Option<Scope>) -> io::Result<Option<OwnedFd>> {
+fn install(filter: Filter, scope: Option<Scope>, is_draft: bool) -> io::Result<Option<OwnedFd>> {
     if let Some(scope) = scope {
         let mut monitored = filter.clone();
-        monitor::route(&mut monitored, scope);
+        monitor::route(&mut monitored, scope, is_draft);
         // Before Linux 5.19, a signal can interrupt a call that the monitor has received.
         for flags in [libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, 0] {
             let flags = flags | libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;

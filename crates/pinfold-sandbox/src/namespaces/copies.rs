@@ -2,26 +2,30 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::{Mutex, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
+use pinfold_policy::Paths;
 use pinfold_policy::held::{Held, Shown};
 
 use super::plan::{Mask, MaskKind};
 use super::{Request, ask};
+use crate::driver::Context;
 use crate::lock;
 use crate::mount_helper::MountHelper;
 
 pub(super) struct Copies {
+    paths: Paths,
     held: Held,
     helper: Weak<MountHelper>,
     mounted: Mutex<Vec<Mask>>,
 }
 
 impl Copies {
-    pub(super) fn new(held: Held, helper: Weak<MountHelper>) -> Self {
+    pub(super) fn new(context: &Context) -> Self {
         Self {
-            held,
-            helper,
+            paths: context.paths.clone(),
+            held: context.held.clone(),
+            helper: Arc::downgrade(&context.helper),
             mounted: Mutex::default(),
         }
     }
@@ -53,7 +57,9 @@ impl Copies {
         if (*mounted != wanted || (is_disturbed && !wanted.is_empty()))
             && let Some(helper) = self.helper.upgrade()
         {
-            let _ = ask::<()>(&helper, Request::Show(wanted.clone()), &[]);
+            let policy = self.paths.current();
+            let placed = wanted.iter().filter_map(|it| it.clone().placed(&policy));
+            let _ = ask::<()>(&helper, Request::Show(placed.collect()), &[]);
             *mounted = wanted;
         }
     }

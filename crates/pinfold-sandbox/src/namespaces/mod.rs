@@ -64,7 +64,7 @@ pub(crate) enum Request {
     /// As `Sync`, then start an init on the socket that comes with this. The reply comes with
     /// the mount helper's mount table, and a handle on the file system of the scratch folders. If
     /// init has a listener, that and a handle on its root follow.
-    Start(Start),
+    Start(Box<Start>),
     /// Apply a new plan, or check the last one again.
     Sync(Option<Plan>),
     /// Mount these copies of held files, and no others. The reply is `()`.
@@ -108,6 +108,8 @@ pub(crate) struct Settings {
     home: PathBuf,
     /// Where that is stored, if it lasts.
     store: Option<OsString>,
+    /// A draft's tree, and its origin.
+    draft: Option<[OsString; 2]>,
 }
 
 pub(crate) struct Namespaces {
@@ -165,6 +167,7 @@ impl Namespaces {
             runtime_dir,
             home: plan::home(&policy).unwrap_or_else(|| plan::SPARE_HOME.into()),
             store: home.store().map(|store| store.path().into()),
+            draft: (policy.draft()).map(|it| [it.tree(), it.origin()].map(Into::into)),
         };
 
         let mut extra = generated::mounts(&policy, &config.network, &settings.home);
@@ -186,7 +189,7 @@ impl Namespaces {
             extra.push(Mount::new("/dev/console", Source::Device(terminal)));
         }
         Ok(Self {
-            copies: Copies::new(context.held.clone(), Arc::downgrade(&context.helper)).into(),
+            copies: Copies::new(&context).into(),
             context,
             extra,
             settings,
@@ -218,11 +221,15 @@ impl Namespaces {
             self.home.claim(plan::placeholders(&mounts))?;
             mounts
         };
-        let pins = policy.pins().iter().map(Into::into).collect();
+        let pins = policy
+            .pins()
+            .iter()
+            .filter_map(|it| plan::place(policy, it));
+        let masks = self.masks(policy)?.into_iter();
         let plan = Plan {
             mounts,
-            masks: self.masks(policy)?,
-            pins,
+            masks: masks.filter_map(|it| it.placed(policy)).collect(),
+            pins: pins.map(Into::into).collect(),
         };
         self.generation = Some(policy.generation());
         Ok((plan != self.sent).then(|| {
@@ -275,12 +282,12 @@ impl Driver for Namespaces {
             ));
         }
         let scope = self.scope_for(policy);
-        let request = Request::Start(Start {
+        let request = Request::Start(Box::new(Start {
             settings: self.settings.clone(),
             plan: self.news(policy)?,
             sealed,
             scope,
-        });
+        }));
         let started = ask(&self.context.helper, request, &[socket.as_fd()]);
         let (degraded, handles) = started.map_err(|error| self.home.explain(error))?;
         self.tell(degraded);

@@ -27,17 +27,18 @@ use crate::seccomp::{Action, Filter};
 
 /// New enough that every architecture agrees on it.
 const SETXATTRAT: c_long = 463;
+const REMOVEXATTRAT: c_long = 466;
 
 /// The column of `/proc/PID/stat` that holds the session's leader.
 const SESSION: usize = 6;
 
 /// Adds the rules that send calls to the monitor.
-pub(super) fn route(filter: &mut Filter, scope: Scope) {
+pub(super) fn route(filter: &mut Filter, scope: Scope, is_draft: bool) {
     monitor::keep_in_sight(filter);
-    changes::route(filter, scope);
+    changes::route(filter, scope, is_draft);
     files::route_view(filter);
     filter.always(&[libc::SYS_bind], Action::NOTIFY);
-    filter.always(&[SETXATTRAT], Action::ABSENT);
+    filter.always(&[SETXATTRAT, REMOVEXATTRAT], Action::ABSENT);
 }
 
 pub(super) struct Monitor {
@@ -48,7 +49,7 @@ pub(super) struct Monitor {
 }
 
 impl Monitor {
-    /// Whatever lasts has the same path below the sandbox's `root` as on the host.
+    /// Whatever lasts, but for a draft, has the same path below the sandbox's `root` as on the host.
     pub(super) fn new(
         context: Context,
         root: OwnedFd,
@@ -57,7 +58,8 @@ impl Monitor {
         copies: Arc<Copies>,
         settings: Settings,
     ) -> Self {
-        let files = State::new(context, Root::at(root), sealed);
+        let root = Root::at(root, context.paths.current().draft().cloned());
+        let files = State::new(context, root, sealed);
         Self {
             files,
             scope,

@@ -105,6 +105,22 @@ impl Mount {
     }
 }
 
+impl Mask {
+    pub(super) fn placed(self, policy: &PathPolicy) -> Option<Self> {
+        let path = place(policy, &self.path)?;
+        Some(Self { path, ..self })
+    }
+}
+
+/// Where commands and the mount helper have the host's `path`. A draft covers its origin.
+pub(super) fn place(policy: &PathPolicy, path: &Path) -> Option<PathBuf> {
+    match policy.draft() {
+        Some(draft) if path.starts_with(draft.origin()) => None,
+        Some(draft) => Some(draft.shown(path).into()),
+        None => Some(path.into()),
+    }
+}
+
 impl Source {
     /// Whether a mount of this kind makes one of the `inner` kind below it needless.
     fn subsumes(&self, inner: &Self) -> bool {
@@ -204,6 +220,15 @@ pub(super) fn mounts(policy: &PathPolicy, extra: &[Mount]) -> Result<Vec<Mount>>
     );
     mounts.extend(HARDWARE.map(|path| Mount::new(path, Source::Provided)));
     mounts.extend_from_slice(extra);
+    if let Some(draft) = policy.draft() {
+        let placed = |it: Mount| Some(Mount::new(place(policy, &it.path)?, it.source));
+        mounts = mounts.into_iter().filter_map(placed).collect();
+        // For what a backend with no mounts has written down.
+        mounts.push(Mount::new(
+            draft.tree(),
+            Source::Link(draft.origin().into()),
+        ));
+    }
     Ok(arrange(mounts))
 }
 

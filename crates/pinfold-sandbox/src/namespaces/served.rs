@@ -16,7 +16,7 @@ use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space}
 use super::assemble::{self, Existing, Parts};
 use super::caches::{Caches, Degraded};
 use super::masks::Masks;
-use super::mounts::locate;
+use super::mounts::{AS_IS, Tree, locate};
 use super::overlays::Overlays;
 use super::pins::Pins;
 use super::plan::{Plan, Source};
@@ -57,7 +57,7 @@ impl Server for Served {
         match (postcard::from_bytes(request)?, &mut self.state) {
             (Request::Enter(entry), _) => _ = self.entered.get_or_insert_with(|| enter(&entry)),
             (Request::Start(start), _) => {
-                let started = self.start(start, &mut call);
+                let started = self.start(*start, &mut call);
                 call.reply(started);
             }
             (Request::Sync(plan), Some(state)) => call.reply(state.sync(plan).map(no_fds)),
@@ -130,6 +130,10 @@ impl State {
     fn new(settings: Settings, plan: Option<&Plan>) -> Result<Self> {
         if let Some(hostname) = &settings.hostname {
             rustix::system::sethostname(hostname.as_bytes()).step("name the sandbox")?;
+        }
+        if let Some([tree, origin]) = &settings.draft {
+            let copy = || Tree::copy(locate(tree.as_ref())?)?.private(AS_IS);
+            (copy().and_then(|it| it.attach(locate(origin.as_ref())?))).step("mount the draft")?;
         }
         let mut stored = Overlays::default();
         if let Some(store) = &settings.store {

@@ -69,7 +69,10 @@ impl Layout {
             .collect();
         // A profile's size is limited, and most credentials lie where nothing is granted.
         let matters = |path: &Path| {
-            (readable.iter()).any(|given| path.starts_with(given) || given.starts_with(path))
+            let holds = |given| path.starts_with(given);
+            let is_in =
+                |given: &Path| given.starts_with(path) && !policy.is_around_draft(path, given);
+            readable.iter().any(|given| holds(given) || is_in(given))
         };
         let protected = |access| {
             let rules = policy.protected().filter(move |it| it.access == access);

@@ -125,7 +125,8 @@ fn assemble(options: AgentOptions, model: Model, stored: Option<String>) -> Resu
     };
     budget.adopt(&id, &past.tally);
     let seen = std::mem::take(&mut past.seen).into_iter();
-    let seen = seen.map(|(path, digest)| (toolbox.workspace().join(path), digest));
+    let seen =
+        seen.map(|(path, digest)| (toolbox.sandbox().policy().workspace().join(path), digest));
     toolbox.sandbox().seen().restore(seen.collect());
 
     let (name, mode) = (model.name().to_owned(), toolbox.mode());

@@ -19,7 +19,7 @@ const MOST_MESSAGE_BYTES: usize = 8 << 20;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Status {
-    /// The ports that are published.
+    /// The ports that are published, as the host's loopback has them.
     pub ports: Vec<u16>,
     /// What waits for the user's yes, such as `run make install`.
     pub questions: Vec<String>,

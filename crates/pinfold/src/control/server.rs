@@ -211,7 +211,7 @@ impl Responder {
 
 fn status(sandbox: &Sandbox) -> Status {
     Status {
-        ports: sandbox.gate().map(|it| it.published()).unwrap_or_default(),
+        ports: sandbox.published().into_iter().map(|it| it.1).collect(),
         questions: sandbox.activity().questions(),
         refusals: sandbox.refusals(),
         shell: sandbox.shell().launch.program.into(),

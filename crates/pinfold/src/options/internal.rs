@@ -46,13 +46,14 @@ impl Options {
 
     /// Whether the state folder was chosen, and so is not the workspace's own `.pinfold`.
     pub(crate) fn has_own_state_dir(&self) -> bool {
-        self.paths.config_root.is_some() || self.paths.state_dir.is_some()
+        self.paths.config_root.is_some() || self.paths.state_dir.is_some() || self.draft.is_some()
     }
 
     /// The same user, workspace and restrictions, with none of the grants and no tools.
     pub(crate) fn for_helper(&self) -> Self {
         Self {
             workspace: self.workspace.clone(),
+            draft: self.draft.clone(),
             paths: PathRules {
                 read_roots: Vec::new(),
                 writable_roots: Vec::new(),

@@ -1,5 +1,6 @@
 //! Everything that an application can choose about a sandbox or a toolbox.
 
+mod draft;
 mod git;
 mod groups;
 mod internal;
@@ -11,6 +12,7 @@ use std::time::Duration;
 
 use pinfold_policy::{PathEntry, Source};
 
+pub(crate) use self::draft::Entry;
 use self::groups::{CommitRules, EnvironmentRules, Execution, NetworkRules, PathRules, UndoRules};
 pub(crate) use self::groups::{Limits, PermissionRules, Surface};
 pub(crate) use self::secrets::SecretRules;
@@ -27,6 +29,7 @@ use crate::{Answer, Approval, Backend, Event, Mode, Tool};
 #[must_use]
 pub struct Options {
     pub(crate) workspace: PathEntry,
+    pub(crate) draft: Option<(String, Entry)>,
     pub(crate) paths: PathRules,
     pub(crate) environment: EnvironmentRules,
     pub(crate) network: NetworkRules,
@@ -47,6 +50,7 @@ impl Options {
     pub fn new(workspace: impl Into<PathBuf>) -> Self {
         Self {
             workspace: PathEntry::new(workspace, Source::Library),
+            draft: None,
             paths: PathRules::default(),
             environment: EnvironmentRules::default(),
             network: NetworkRules::default(),
@@ -415,6 +419,7 @@ impl std::fmt::Debug for Options {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Options")
             .field("workspace", &self.workspace)
+            .field("draft", &self.draft)
             .field("paths", &self.paths)
             .field("network", &self.network)
             .field("revealed", &self.environment.revealed)

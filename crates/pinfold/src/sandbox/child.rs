@@ -16,7 +16,8 @@ use rustix::termios::{Winsize, tcsetwinsize};
 
 use super::pipes::{ChildOutput, Pipes, Stream};
 use super::{Command, Sandbox, Stdio};
-use crate::{Error, Notice, undo};
+use crate::sandbox::Running;
+use crate::{Error, Notice};
 
 /// How much of the end of a stream diagnostics read.
 pub(super) const EXAMINED_BYTES: usize = 16 << 10;
@@ -33,7 +34,7 @@ pub struct Child {
     terminal: Option<File>,
     sandbox: Sandbox,
     description: (String, PathBuf),
-    pub(super) call: Option<undo::Call>,
+    pub(super) call: Option<Running>,
 }
 
 /// Kills a [`Child`] from another thread.

@@ -47,11 +47,12 @@ impl Sandbox {
             return Ok(());
         };
         // The gate binds it when the sandbox starts, and a failure then would stop every command.
-        if self.backend().is_none() {
+        if self.backend().is_none() && !self.moves(port) {
             let taken = |cause| Error::invalid(format!("cannot publish port {port}: {cause}"));
             TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(taken)?;
         }
-        gate.publish(port).map_err(Error::invalid)
+        gate.publish(port).map_err(Error::invalid)?;
+        self.pick_ports()
     }
 
     pub(crate) fn gate(&self) -> Option<&Gate> {

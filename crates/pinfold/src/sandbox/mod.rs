@@ -3,6 +3,7 @@
 mod child;
 mod command;
 mod controls;
+mod drafts;
 mod lender;
 mod pipes;
 mod setup;
@@ -29,6 +30,7 @@ use self::lender::Lender;
 pub use self::pipes::{ChildOutput, Stream};
 pub(crate) use self::pipes::{Pipes, Sink, readable};
 use self::stderr_tap::StderrTap;
+use crate::draft::{self, Entered};
 use crate::event::Observer;
 use crate::options::Limits;
 use crate::policy::{HostAccess, PathAccess, Policy};
@@ -73,6 +75,14 @@ struct Parts {
     observer: Observer,
     controls: Controls,
     is_confined: bool,
+    draft: Option<Entered>,
+    for_drafts: Options,
+}
+
+/// A call that may write, from its start to its end.
+pub(crate) struct Running {
+    _step: Option<undo::Call>,
+    _in_draft: Option<draft::Lock>,
 }
 
 impl Sandbox {
@@ -194,7 +204,8 @@ impl Sandbox {
         Policy(self.paths().current())
     }
 
-    /// The workspace, resolved through symlinks.
+    /// The workspace, resolved through symlinks. In a draft, commands and tools take such paths for
+    /// the draft's, whose files the host has in [`Policy::workspace`].
     pub fn workspace(&self) -> &Path {
         &self.0.workspace
     }
@@ -337,21 +348,25 @@ impl Sandbox {
     }
 
     /// Before anything that may write.
-    pub(crate) fn begin_call(&self, title: &str, is_tool: bool) -> Option<undo::Call> {
-        Some(self.recorder()?.begin(&self.secrets().mask(title), is_tool))
+    pub(crate) fn begin_call(&self, title: &str, is_tool: bool) -> Option<Running> {
+        Some(Running {
+            _step: (self.recorder()).map(|it| it.begin(&self.secrets().mask(title), is_tool)),
+            _in_draft: self.0.draft.as_ref().and_then(Entered::begin_call),
+        })
     }
 
     /// Takes the notices of a command that has ended, and those of its step.
-    pub(crate) fn end_call(&self, call: Option<undo::Call>) -> Vec<Notice> {
+    pub(crate) fn end_call(&self, call: Option<Running>) -> Vec<Notice> {
         // First, since the executor may yet write for the command.
         let mut notices = self.executor().take_notices();
+        notices.extend(self.0.draft.iter().flat_map(Entered::take_notices));
         let surroundings = self.0.surroundings.as_ref();
         notices.extend(surroundings.and_then(|it| lock(it).news(&self.paths().current())));
         [self.tell(notices), self.end_step(call)].concat()
     }
 
     /// Takes the notices of a file tool's write, and those of its step.
-    pub(crate) fn end_write(&self, call: Option<undo::Call>) -> Vec<Notice> {
+    pub(crate) fn end_write(&self, call: Option<Running>) -> Vec<Notice> {
         // First, so that what passes to the host is part of the step.
         let notices = self.tell(self.executor().held().settle());
         [self.end_read(), notices, self.end_step(call)].concat()
@@ -362,7 +377,7 @@ impl Sandbox {
         self.tell(self.paths().take_notices_of_examining())
     }
 
-    pub(crate) fn end_step(&self, call: Option<undo::Call>) -> Vec<Notice> {
+    pub(crate) fn end_step(&self, call: Option<Running>) -> Vec<Notice> {
         drop(call);
         self.tell(
             self.recorder()
@@ -391,7 +406,7 @@ impl Sandbox {
     /// Explains what the sandbox withheld from a command that printed `output`.
     pub(crate) fn after_command(
         &self,
-        call: Option<undo::Call>,
+        call: Option<Running>,
         command: &str,
         cwd: &Path,
         failed: bool,
@@ -404,7 +419,8 @@ impl Sandbox {
                 true => refusals,
                 false => refusals_despite_success,
             };
-            notices.extend(self.masked(explain(&self.paths().current(), command, cwd, output)));
+            let policy = self.paths().current();
+            notices.extend(self.masked(explain(&policy, command, &policy.kept(cwd), output)));
         }
         if failed {
             notices.extend(self.masked(self.0.withheld.explain(
@@ -455,6 +471,7 @@ impl Parts {
         self.executor.close();
         self.sockets.close();
         self.recorder.iter().for_each(Recorder::close);
+        self.draft.iter().for_each(Entered::leave);
     }
 }
 

@@ -7,13 +7,14 @@ use pinfold_policy::compat::Signing;
 use pinfold_policy::diagnostics::Withheld;
 use pinfold_policy::git::Surroundings;
 use pinfold_policy::{EnvFilter, EnvRule, PathOptions, Paths, Secrets, UserDirs, Variables};
-use pinfold_sandbox::{Backend, Config, Executor, Network, Prefork};
+use pinfold_sandbox::{Backend, Config, Executor, HostPorts, Network, Prefork};
 use sha2::{Digest, Sha256};
 
 use super::lender::Lender;
 use super::{Controls, Parts, Sandbox};
 use crate::approval::Approver;
 use crate::control::Activity;
+use crate::draft::Entered;
 use crate::undo::{Recorder, Timeline};
 use crate::{Action, Answer, Approval, Error, Event, Options, Standing};
 
@@ -21,8 +22,9 @@ impl Sandbox {
     pub(super) fn join(options: &Options, prefork: Option<Prefork>) -> Result<Self, Error> {
         let variables = options.user_variables();
         let scratch = prefork.as_ref().map(Prefork::tmpdir);
-        let paths = Paths::open_with_scratch(path_options(options, variables.clone()), scratch)
-            .map_err(Error::invalid)?;
+        let mut path_options = path_options(options, variables.clone());
+        let draft = Entered::new(options, &mut path_options)?;
+        let paths = Paths::open_with_scratch(path_options, scratch).map_err(Error::invalid)?;
         let mut environment = env_filter(options)?.apply(&variables);
         let secrets = environment
             .secrets
@@ -34,7 +36,12 @@ impl Sandbox {
         }
 
         let network = &options.network;
-        let workspace = paths.current().workspace().to_owned();
+        let policy = paths.current();
+        let workspace = policy
+            .draft()
+            .map_or(policy.workspace(), |it| it.origin())
+            .to_owned();
+        let host_ports = draft.as_ref().map(|it| it.host_ports.clone());
 
         let config = sandbox_config(options);
         let stores = UserDirs::locate(&variables).map(|user| user.checkpoints());
@@ -55,6 +62,7 @@ impl Sandbox {
             &paths,
             secrets.clone(),
             &controls.activity,
+            host_ports.clone(),
         )?;
         let sockets = gate.host_sockets().clone();
         for (name, value) in sockets.variables() {
@@ -85,13 +93,14 @@ impl Sandbox {
             network: gate
                 .clone()
                 .map_or(Network::Unrestricted, |gate| Network::Gated(Arc::new(gate))),
+            host_ports: host_ports.filter(|_| gate.is_some()),
             host_sockets: sockets.paths(),
             journal: recorder
                 .as_ref()
                 .map(|it| seen.journal(paths.clone(), it.journal())),
             ..config
         };
-        Ok(Self(Arc::new(Parts {
+        let sandbox = Self(Arc::new(Parts {
             executor: match prefork {
                 Some(prefork) => Executor::with_prefork(paths.clone(), config, prefork),
                 None => Executor::new(paths.clone(), config),
@@ -112,7 +121,10 @@ impl Sandbox {
             withheld,
             controls,
             is_confined,
-        })))
+            draft,
+            for_drafts: options.for_drafts(),
+        }));
+        sandbox.pick_ports().map(|()| sandbox)
     }
 }
 
@@ -221,6 +233,7 @@ fn open_gate(
     paths: &Paths,
     secrets: Secrets,
     activity: &Activity,
+    host_ports: Option<HostPorts>,
 ) -> Result<Gate, Error> {
     let hosts = options.network.hosts.iter();
     let rules = hosts.map(|(rule, source)| rule.parse().map(|rule| (rule, source.clone())));
@@ -228,6 +241,7 @@ fn open_gate(
     let config = GateConfig {
         rules: rules.collect::<Result<_, _>>().map_err(Error::invalid)?,
         publish: options.network.publish.clone(),
+        host_ports,
         sockets: sockets
             .map(|it| paths.current().workspace().join(it))
             .collect(),

@@ -24,6 +24,8 @@ const BACKENDS: &[&str] = &["auto", "namespaces", "landlock", "seatbelt"];
 keys! {
     WORKSPACE = Key::one("workspace", Path, "The folder to work in, by default the current one")
         .flag("workspace", "DIR").var("WORKSPACE_ROOT").users_own();
+    DRAFT = Key::one("draft", Text, "Work in this fork of the workspace, which is made on first use")
+        .flag("draft", "NAME").users_own();
     CONFIG_ROOT = Key::one("config_root", Path, "Replaces <workspace>/.pinfold, for settings and history")
         .flag("config-root", "DIR").otherwise("<workspace>/.pinfold").users_own();
     STATE_DIR = Key::one("state_dir", Path, "Where history is kept, when not in the config root")

@@ -36,6 +36,7 @@ pub(crate) fn from_settings(settings: &Settings) -> Options {
     let processes = |value: &Value| Some(u32::try_from(value.count()?).unwrap_or(u32::MAX));
 
     let builder = builder
+        .set(&keys::DRAFT, text, Options::draft)
         .set(&keys::CONFIG_ROOT, path, Options::config_root)
         .set(&keys::STATE_DIR, path, Options::state_dir)
         .set(&keys::MODE, mode, Options::mode)

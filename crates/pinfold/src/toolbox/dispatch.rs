@@ -291,7 +291,9 @@ impl Inner {
         let sandbox = self.sandbox.clone();
         blocking(move || {
             // Like a command, it can have read any file.
-            sandbox.secrets().look_everywhere("", sandbox.workspace());
+            sandbox
+                .secrets()
+                .look_everywhere("", sandbox.policy().workspace());
             step.map(|step| sandbox.end_step(Some(step)))
         })
         .await?;

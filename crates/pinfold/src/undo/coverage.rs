@@ -19,8 +19,8 @@ use super::name::Name;
 use super::node::Stamp;
 use super::store::{self, Store};
 
-const BY_NAME: &str = "node_modules";
-const MARKERS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
+pub(crate) const BY_NAME: &str = "node_modules";
+pub(crate) const MARKERS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
 const RETAINED: &str = "retained";
 
 /// The writable root that holds `path`, unless that ends with the session. The copies that hold

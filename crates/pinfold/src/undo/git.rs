@@ -23,7 +23,7 @@ pub(super) fn is_loose_ref(path: &Path) -> bool {
 }
 
 /// What is staged, if `bytes` are the content of an index at `path`.
-pub(super) fn staged(path: &Path, bytes: &[u8]) -> Option<Vec<u8>> {
+pub(crate) fn staged(path: &Path, bytes: &[u8]) -> Option<Vec<u8>> {
     let mut lengths = HASH_LENGTHS.into_iter().filter(|_| is_index(path));
     lengths.find_map(|length| index::staged(bytes, length))
 }
@@ -39,7 +39,7 @@ pub(super) fn work_tree_of(policy: &PathPolicy, path: &Path) -> Option<(PathBuf,
 }
 
 /// The paths in `index` that `is_wanted`, from the work tree's top.
-pub(super) fn tracked(index: &Path, mut is_wanted: impl FnMut(&Path) -> bool) -> Vec<PathBuf> {
+pub(crate) fn tracked(index: &Path, mut is_wanted: impl FnMut(&Path) -> bool) -> Vec<PathBuf> {
     let mut bytes = Vec::new();
     let _ =
         disk::read(index).and_then(|file| file.take(index::LARGEST_INDEX).read_to_end(&mut bytes));

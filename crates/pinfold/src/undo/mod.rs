@@ -62,8 +62,10 @@ use pinfold_policy::{PathPolicy, Paths, Secrets};
 
 pub use self::apply::Outcome;
 use self::coverage::Site;
+pub(crate) use self::coverage::{BY_NAME, MARKERS};
+pub(crate) use self::git::{staged, tracked};
 use self::history::History;
-use self::name::Name;
+pub(crate) use self::name::Name;
 pub use self::plan::{Action, Change, Conflict, Plan};
 pub use self::record::Loss;
 pub(crate) use self::recorder::{Call, Recorder};
@@ -71,6 +73,8 @@ use self::scan::Scan;
 pub use self::select::Request;
 use self::select::Selection;
 pub use self::steps::Step;
+pub(crate) use self::steps::seconds;
+pub(crate) use self::store::create_private;
 use self::store::{Lock, Store};
 use crate::error::{Error, Result};
 
@@ -197,6 +201,15 @@ impl Timeline {
             stores,
             limits,
         }
+    }
+
+    /// The steps that have been taken back.
+    pub(crate) fn undone(&self) -> Result<HashSet<u64>> {
+        self.read(|history| {
+            let mut steps = history.steps();
+            steps.retain(|(_, numbers)| numbers.iter().all(|&it| history.is_undone(it)));
+            Ok(steps.into_iter().map(|(id, _)| id).collect())
+        })
     }
 
     /// Fails now, and not at the first write, if nothing could be kept.

@@ -14,19 +14,19 @@ use serde::{Deserialize, Serialize};
 /// It is stored as text, with `%XX` for a percent sign and for bytes that are not UTF-8.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 #[serde(from = "String")]
-pub(super) struct Name(OsString);
+pub(crate) struct Name(OsString);
 
 impl Name {
-    pub(super) fn new(path: impl Into<OsString>) -> Self {
+    pub(crate) fn new(path: impl Into<OsString>) -> Self {
         Self(path.into())
     }
 
-    pub(super) fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         self.0.as_ref()
     }
 
     /// Whether it is one of `tops`, or lies beneath one.
-    pub(super) fn is_beneath(&self, tops: &HashSet<Self>) -> bool {
+    pub(crate) fn is_beneath(&self, tops: &HashSet<Self>) -> bool {
         (self.path().ancestors()).any(|above| tops.contains(above.as_os_str()))
     }
 

@@ -46,7 +46,7 @@ pub struct Step {
     pub undone: bool,
 }
 
-fn seconds<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn seconds<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
     let since = time.duration_since(SystemTime::UNIX_EPOCH);
     serializer.serialize_u64(since.unwrap_or_default().as_secs())
 }

@@ -224,7 +224,7 @@ pub(super) fn numbers_in(folder: &Path) -> io::Result<Vec<u64>> {
     Ok(numbers)
 }
 
-pub(super) fn create_private(folder: &Path) -> io::Result<()> {
+pub(crate) fn create_private(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 

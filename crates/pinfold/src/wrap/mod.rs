@@ -118,12 +118,16 @@ impl Wrapped {
         let (private, home) = private.ok_or_else(|| Error::invalid(homeless))?;
         for port in &plan.callbacks {
             // Where another program has the port, the agent's other way of signing in is left.
-            let _ = sandbox.publish(*port);
+            let _ = sandbox.publish_unmoved(*port);
         }
         let policy = sandbox.paths().current();
+        let folder = policy.resolve(folder);
+        let mounted = policy
+            .draft()
+            .filter(|_| sandbox.backend() == Some(Backend::Namespaces));
         let homes = Homes {
             private,
-            folder: policy.resolve(folder),
+            folder: mounted.map_or_else(|| folder.clone(), |it| it.shown(&folder).into()),
             held: Held::of_setup(sandbox.paths().clone()),
             layout: plan.layout,
             placeholders,

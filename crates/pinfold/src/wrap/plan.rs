@@ -46,7 +46,8 @@ impl Plan {
         let program = profile.program.as_deref().unwrap_or(name);
         let program = layout.find(program, &profile, &variables, &writable)?;
 
-        let claim = lasting_identity(&workspace)
+        let tree = crate::draft::Draft::of(&options)?.map(|it| it.tree());
+        let claim = lasting_identity(tree.as_ref().unwrap_or(&workspace))
             .and_then(|identity| claim_home(&user.homes().join(identity), name));
         let (home, claim) = claim.map_err(|why| {
             Error::invalid(format!(

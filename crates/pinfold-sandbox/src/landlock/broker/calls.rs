@@ -8,7 +8,7 @@ use crate::landlock::Kernel;
 use crate::landlock::confine::KIND;
 use crate::monitor::Reply;
 use crate::monitor::caller::Caller;
-use crate::monitor::changes::{self, FOLLOW, ITSELF, NOFOLLOW, Scope};
+use crate::monitor::changes::{self, FOLLOW, NOFOLLOW, Scope};
 use crate::monitor::files;
 use crate::seccomp::{Action, Filter, Test};
 use crate::sys::system_v::Kind;
@@ -23,9 +23,6 @@ const ALWAYS: &[Test] = &[];
 /// Besides those in [`changes`].
 #[rustfmt::skip]
 const FILES: &[Route] = &[
-    (SYS_removexattr, ALWAYS, |b, c| b.files().remove_attribute(c, &c.path(0)?, FOLLOW)),
-    (SYS_lremovexattr, ALWAYS, |b, c| b.files().remove_attribute(c, &c.path(0)?, NOFOLLOW)),
-    (SYS_fremovexattr, ALWAYS, |b, c| b.files().remove_attribute(c, &c.descriptor(0)?, ITSELF)),
     (SYS_getxattr, ALWAYS, |b, c| b.get_attribute(c, &c.path(0)?, FOLLOW)),
     (SYS_lgetxattr, ALWAYS, |b, c| b.get_attribute(c, &c.path(0)?, NOFOLLOW)),
     (SYS_listxattr, ALWAYS, |b, c| b.list_attributes(c, &c.path(0)?, FOLLOW)),
@@ -118,7 +115,7 @@ fn routes(kernel: Kernel) -> impl Iterator<Item = &'static Route> {
 
 /// Adds the rules that send calls to the broker.
 pub(in crate::landlock) fn route(filter: &mut Filter, kernel: Kernel) {
-    changes::route(filter, Scope::All);
+    changes::route(filter, Scope::All, false);
     for &(call, tests, _) in routes(kernel) {
         filter.when(call, tests, Action::NOTIFY);
     }

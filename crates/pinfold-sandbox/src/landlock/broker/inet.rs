@@ -29,9 +29,16 @@ pub(super) enum Route {
 
 impl Broker {
     pub(super) fn bind_inet(&self, socket: &Socket, address: &[u8]) -> Result<()> {
-        let address = decode(address)?;
+        let mut address = decode(address)?;
         if !is_local(address.ip()) {
             return Err(Errno::ADDRNOTAVAIL);
+        }
+        if let Some(ports) = &self.session.context.config.host_ports
+            && socket.kind == SocketType::STREAM
+            && address.port() != 0
+        {
+            address.set_port(ports.pick(address.port()).map_err(errno)?);
+            sockopt::set_socket_reuseaddr(&socket.fd, true)?;
         }
         // With `SO_REUSEPORT`, it would take a share of a host program's traffic.
         if address.port() != 0 && self.ports.holders(socket.kind, address.port())?.is_none() {
@@ -64,8 +71,11 @@ impl Broker {
             return Ok(Route::Direct(encode(peer.try_into()?).into()));
         }
         tie(socket)?;
-        if self.serves(socket.kind, destination)? {
-            return Ok(Route::Direct(encode(destination).into()));
+        let ports = self.session.context.config.host_ports.as_ref();
+        let moved = ports.and_then(|it| it.get(destination.port()));
+        let own = SocketAddr::new(destination.ip(), moved.unwrap_or(destination.port()));
+        if self.serves(socket.kind, own)? {
+            return Ok(Route::Direct(encode(own).into()));
         }
         let refusal = refusal(destination);
         let network = &self.session.context.config.network;

@@ -141,6 +141,7 @@ impl Files<'_> {
             None => return Err(Errno::XDEV),
         }
         self.make_entry(&path, self.right_to_place(&path), |folder, name| {
+            (source.path.iter()).try_for_each(|from| self.check_crossing(from, &path))?;
             let (route, is_symlink) = (self.admit(&path)?, exact::kind(&source.stat).is_symlink());
             if route == Route::Held || (route == Route::Gateway && is_symlink) {
                 return self.put(&path, &source.content()?);
@@ -149,6 +150,9 @@ impl Files<'_> {
                 Some(from) => Write::Link(from, &path),
                 None => Write::Create(&path),
             })?;
+            if let Some(draft) = self.policy().draft() {
+                draft.before_linking(&source.stat);
+            }
             let source = fd_path(&source.handle);
             rustix::fs::linkat(CWD, source, folder, name, AtFlags::SYMLINK_FOLLOW)
         })

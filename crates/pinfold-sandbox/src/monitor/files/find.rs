@@ -45,7 +45,8 @@ impl Files<'_> {
 
     /// Where `named` leads if there is no symlink on the way, which is most often so.
     pub(super) fn guess(self, caller: &Caller, named: &Named) -> Option<PathBuf> {
-        resolve::guess(caller, named).filter(|_| !self.may_be_held(named))
+        let path = resolve::guess(caller, named).filter(|_| !self.may_be_held(named))?;
+        Some(self.root().kept(&path).into())
     }
 
     /// Whether a held change has any of the names in `named`.
@@ -92,6 +93,7 @@ impl Files<'_> {
 
     fn behind(self, link: &Path) -> Result<Object> {
         Object::behind(link, |name| {
+            let name = self.root().kept(&name).into_owned();
             let original = (!self.held().is_empty()).then(|| Held::original(&self.policy(), &name));
             self.object(original.flatten().unwrap_or(name))
         })
@@ -99,7 +101,8 @@ impl Files<'_> {
 
     fn walk(self, caller: &Caller, named: &Named, walk: Walk) -> Result<Target> {
         let write = walk.write && !self.state.sealed;
-        resolve::walk(caller, named, walk.follow, |path| {
+        let target = resolve::walk(caller, named, walk.follow, |path| {
+            let path = &*self.root().kept(path);
             let entry = match self.held().shown(path) {
                 None => self.tree.look(self.root(), path, write)?,
                 Some(Shown::Deleted) => Entry::Absent,
@@ -110,6 +113,10 @@ impl Files<'_> {
                 Entry::Symlink(_) if self.right(path) == Right::Hidden => Err(Errno::ACCESS),
                 entry => Ok(entry),
             }
+        });
+        Ok(match target? {
+            Target::Path(path) => Target::Path(self.root().kept(&path).into()),
+            descriptor => descriptor,
         })
     }
 }

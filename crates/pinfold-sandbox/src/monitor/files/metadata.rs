@@ -58,6 +58,9 @@ impl Files<'_> {
                     self.tree.show(&path);
                     object = self.object(path.clone())?;
                 }
+                if self.may_be_shared(&path) {
+                    object = self.unshared(object, &path)?;
+                }
                 object.path = Some(self.kept_at(&path));
             }
             None if object.stat.st_nlink == 0 => {}
@@ -200,7 +203,7 @@ impl Files<'_> {
         })
     }
 
-    pub(crate) fn remove_attribute(
+    pub(super) fn remove_attribute(
         self,
         caller: &Caller,
         named: &Named,

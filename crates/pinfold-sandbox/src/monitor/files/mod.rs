@@ -10,6 +10,7 @@ mod metadata;
 mod open;
 mod placeholders;
 mod rename;
+mod shared;
 mod spellings;
 mod view;
 
@@ -184,6 +185,7 @@ impl<'a> Files<'a> {
                 self.touch(caller, &named, flags, &read_times(caller, times, clock)?)
             }
             Change::SetAttribute((named, flags)) => self.set_attribute(caller, &named, flags),
+            Change::RemoveAttribute((named, flags)) => self.remove_attribute(caller, &named, flags),
         }
     }
 

@@ -217,6 +217,12 @@ impl Files<'_> {
         {
             return Ok(Reply::File(copy.into(), flags));
         }
+        let mut own = None;
+        if right == Right::Write && changes::is_write(flags) && self.may_be_shared(path) {
+            let found = self.object(path.into())?;
+            check_opens(&found, flags)?;
+            own = Some(self.unshared(found, path)?.handle);
+        }
         if right == Right::Write && self.journal().is_some() && changes::is_write(flags) {
             check_opens(&self.object(path.into())?, flags)?;
             self.announce_once(opening, path)?;
@@ -226,7 +232,13 @@ impl Files<'_> {
             Some(Shown::Copy(copy)) => (Root::HOST, copy),
             Some(Shown::Deleted) => return Err(Errno::NOENT),
         };
-        let open = move |flags| root.open(&at, (flags - NEW) | AT_ONCE, Mode::empty());
+        let open = move |flags: OFlags| match (&own, (flags - NEW) | AT_ONCE) {
+            (Some(handle), flags) => {
+                let flags = (flags - OFlags::NOFOLLOW) | OFlags::CLOEXEC;
+                rustix::fs::open(fd_path(handle), flags, Mode::empty())
+            }
+            (None, flags) => root.open(&at, flags, Mode::empty()),
+        };
         let file = match through(|open| self.tree.checking(path, open), || open(flags)) {
             Err(Errno::NXIO) if self.object(path.into()).is_ok_and(|it| is_fifo(&it)) => {
                 // By then the name may be another file's, of which nobody has heard.

@@ -63,6 +63,7 @@ impl Files<'_> {
         if from == to {
             return Ok(());
         }
+        self.check_crossing(from, to)?;
         let policy = self.policy();
         let [lasts, will_last] = [from, to].map(|path| policy.lasting_root(path).is_some());
         let mut has_symlink = false;

@@ -163,7 +163,11 @@ impl Files<'_> {
     /// The `.git` file of a worktree that the sandbox does not hold, which git would prune.
     fn distant_worktree(self, named: &Named) -> Option<Object> {
         let path = Some(&named.path).filter(|it| it.is_absolute() && it.ends_with(".git"))?;
-        Object::at(&Root::HOST, Held::distant_worktree(&self.policy(), path)?).ok()
+        Object::at(
+            &Root::HOST,
+            Held::distant_worktree(&self.policy(), &self.root().kept(path))?,
+        )
+        .ok()
     }
 
     /// Lists a folder that has held changes. The caller's descriptor is swapped for one at the new
@@ -174,6 +178,7 @@ impl Files<'_> {
             (caller.int(2) as u32 as usize).min(LARGEST_LISTING),
         );
         let path = resolve::folder_of(caller, descriptor)?;
+        let path = self.root().kept(&path);
         let changes = self.held().children(&path);
         if changes.is_empty() || self.right(&path).check_read().is_err() {
             return Ok(None);

@@ -98,8 +98,9 @@ impl Agent {
     /// From the workspace, so that it can be moved. JSON has no room for a name that is not UTF-8.
     fn newly_seen(&self) -> Digests {
         let sandbox = self.shared().toolbox.sandbox();
+        let policy = sandbox.policy();
         let stored = |(path, digest): (PathBuf, _)| {
-            let path = path.strip_prefix(sandbox.workspace()).unwrap_or(&path);
+            let path = path.strip_prefix(policy.workspace()).unwrap_or(&path);
             Some((path.to_str()?.into(), digest))
         };
         let changes = sandbox.seen().take_changes();

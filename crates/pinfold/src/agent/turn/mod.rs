@@ -183,7 +183,9 @@ impl Agent {
         }
 
         let sandbox = self.shared().toolbox.sandbox();
-        sandbox.secrets().look_around([sandbox.workspace()]);
+        sandbox
+            .secrets()
+            .look_around([sandbox.policy().workspace()]);
         // A token that the workspace does not have yet was pasted for the model to use.
         let (secrets, mut content) = (sandbox.secrets().known(), Vec::new());
         for Prompt(mut parts) in prompts {

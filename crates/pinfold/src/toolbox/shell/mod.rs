@@ -30,12 +30,13 @@ use self::jobs::Jobs;
 use self::live::Live;
 use self::process::{Process, io_error};
 use crate::options::Limits;
+use crate::sandbox::Running;
 use crate::toolbox::arguments;
 use crate::toolbox::call::Watchers;
 use crate::toolbox::dispatch::blocking;
 use crate::toolbox::output::Spills;
 use crate::toolbox::tool::Handler;
-use crate::{Sandbox, Tool, ToolResult, undo};
+use crate::{Sandbox, Tool, ToolResult};
 
 const BASH: &str = "Run a shell command in a fresh bash, by default with no stdin. Returns \
     its exit code and output; long output keeps its start and end. Put scratch files in $TMPDIR. \
@@ -140,7 +141,7 @@ impl Shell {
         Ok(self.report(call, command, end, streams.map(Capture::finish)))
     }
 
-    fn begin(&self, command: &Command) -> Option<undo::Call> {
+    fn begin(&self, command: &Command) -> Option<Running> {
         let is_harmless = command.sealed && self.sandbox.is_confined();
         (!is_harmless).then(|| self.sandbox.begin_call(&command.text, true))?
     }

@@ -10,8 +10,9 @@ use serde_json::{Value, json};
 use super::capture::Printed;
 use super::process::End;
 use super::{Command, Shell};
+use crate::sandbox::Running;
 use crate::toolbox::output::{self, Size};
-use crate::{Notice, ToolResult, undo};
+use crate::{Notice, ToolResult};
 
 /// More would crowd out the output that they explain. The application still gets every one.
 const MOST_NOTICES: usize = 12;
@@ -19,7 +20,7 @@ const MOST_NOTICES: usize = 12;
 impl Shell {
     pub(super) fn report(
         &self,
-        call: Option<undo::Call>,
+        call: Option<Running>,
         command: &Command,
         end: End,
         streams: [Printed; 2],
@@ -58,7 +59,7 @@ impl Shell {
 
     pub(super) fn notices_after(
         &self,
-        call: Option<undo::Call>,
+        call: Option<Running>,
         command: &Command,
         failed: bool,
         streams: &[Printed; 2],

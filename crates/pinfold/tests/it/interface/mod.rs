@@ -3,6 +3,7 @@
 
 #[cfg(feature = "agent")]
 mod agent;
+mod draft;
 mod sandbox;
 mod toolbox;
 

@@ -87,6 +87,7 @@ const LATER_KEYS: &str = concat!(
     include_str!("../../samples/settings/git-keys.toml"),
     include_str!("../../samples/settings/masking-keys.toml"),
     include_str!("../../samples/settings/secret-keys.toml"),
+    include_str!("../../samples/settings/draft-keys.toml"),
 );
 
 /// The samples' line that sets `key`.
