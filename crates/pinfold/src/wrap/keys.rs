@@ -144,6 +144,14 @@ impl Keys {
         (accounts.filter(move |it| all || !it.keys.is_empty())).flat_map(|it| &it.urls)
     }
 
+    /// Whether a key is lent to `host` as its provider's own.
+    pub(super) fn is_lent_to(&self, host: &str) -> bool {
+        let mut accounts = self.providers.values();
+        accounts.any(|it| {
+            !it.keys.is_empty() && it.urls.is_empty() && it.hosts.iter().any(|it| it == host)
+        })
+    }
+
     /// The names of the files that hold a key.
     pub(super) fn files(&self) -> impl Iterator<Item = &PathBuf> {
         self.places.keys()

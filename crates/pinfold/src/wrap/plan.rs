@@ -158,6 +158,13 @@ impl Plan {
             .iter()
             .filter(|_| !has_budget && (may_sign_in || self.is_signed_in));
         let hosts = self.profile.hosts.iter().chain(of_login).map(|it| &it.0);
+        // A key opens all of its host, unless a method rule names that.
+        let narrows = |rule: &str| {
+            rule.split([' ', '/'])
+                .skip(1)
+                .any(|it| self.keys.is_lent_to(it))
+        };
+        let hosts = hosts.filter(|rule| !narrows(rule));
         (hosts.chain(self.keys.urls(!has_budget))).fold(options, Options::allow_host)
     }
 }

@@ -125,3 +125,18 @@ fn a_variable_that_the_agents_own_files_set_is_lent_too() {
         assert!(!ran.printed("sk-ant").stdout.contains(KEY));
     }
 }
+
+#[test]
+fn a_profiles_method_rule_takes_nothing_from_a_key() {
+    let (mut user, own) = (Agents::new("--backend=auto"), model());
+    let url = own.url();
+    let host = url.split('/').nth(2).unwrap();
+    let profile = format!(
+        "hosts = ['GET {host}/hello']\n[providers.own]\nhosts = ['{host}']\nkeys = ['$OWN_KEY']"
+    );
+    user.keep(".config/pinfold/agents/pi.toml", profile);
+    user.variables.push(("OWN_KEY", KEY.into()));
+    let script = format!("key=$OWN_KEY; {}", ask(&url));
+    user.wrap("pi", &script).exited(0).printed("answered");
+    assert_eq!(own.requests()[0].header("x-api-key"), Some(KEY));
+}
