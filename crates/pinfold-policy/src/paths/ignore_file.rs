@@ -1,16 +1,14 @@
 //! `.pinfoldignore`: hidden paths in gitignore syntax.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-
-use ignore::Match;
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use unicode_normalization::UnicodeNormalization;
 
 use super::lookup::composed;
+use super::patterns::{self, Patterns};
 use crate::disk::Disk;
 use crate::{Error, ErrorKind, Source, Variables};
 
@@ -30,19 +28,12 @@ pub(crate) struct IgnoreFile {
     content: Vec<u8>,
     /// The folder that holds it.
     pub(crate) folder: PathBuf,
-    matcher: Gitignore,
-    pub(super) globs: Vec<String>,
-    sources: HashMap<String, Source>,
-    reaches: Vec<Reach>,
-}
-
-/// The folders in which one pattern can match a name.
-#[derive(Debug)]
-struct Reach {
-    /// The pattern's leading folders, as far as they are literal.
-    base: PathBuf,
-    /// How many components a match has; `None` for any number.
-    depth: Option<usize>,
+    pub(super) patterns: Patterns,
+    /// The line of each pattern.
+    sources: Vec<Source>,
+    /// The patterns' leading folders, as far as they are literal, and the most components that a
+    /// match beneath each can have.
+    reaches: BTreeMap<PathBuf, usize>,
 }
 
 impl PartialEq for IgnoreFile {
@@ -98,11 +89,7 @@ impl IgnoreFile {
             return Err(broken(&path.display(), problem));
         }
         let text = text.nfc().collect::<String>();
-        let mut builder = GitignoreBuilder::new(".");
-        builder.allow_unclosed_class(false);
-        let _ = builder.case_insensitive(cfg!(target_os = "macos"));
-        let mut sources = HashMap::new();
-        let (mut globs, mut reaches) = (Vec::new(), Vec::new());
+        let (mut globs, mut sources, mut reaches) = (Vec::new(), Vec::new(), BTreeMap::new());
         for (index, line) in text.replace("\r\n", "\n").split(['\n', '\r']).enumerate() {
             // Joining two files leaves the second one's mark at the start of a line.
             let line = line.trim_start_matches('\u{feff}');
@@ -117,22 +104,23 @@ impl IgnoreFile {
             for pattern in &spellings(line, folder, home).map_err(invalid)? {
                 let glob = to_glob(pattern).map_err(invalid)?;
                 // The matcher's own message would quote the line, and the file may be a link to a secret.
-                builder
-                    .add_line(None, &glob)
-                    .map_err(|_| invalid("look for an open `[`, a bad range or a final `\\`"))?;
-                sources.insert(glob.trim_end().to_owned(), source.clone());
-                reaches.extend(Reach::of(pattern));
+                if !patterns::is_valid(&glob) {
+                    return Err(invalid("look for an open `[`, a bad range or a final `\\`"));
+                }
+                if let Some((base, depth)) = reach(pattern) {
+                    let deepest = reaches.entry(base).or_insert(depth);
+                    *deepest = depth.max(*deepest);
+                }
+                sources.push(source.clone());
                 globs.push(glob);
             }
         }
-        let matcher = builder
-            .build()
-            .map_err(|_| broken(&path.display(), "has more patterns than can be compiled"))?;
+        let patterns = Patterns::new(globs)
+            .ok_or_else(|| broken(&path.display(), "has more patterns than can be compiled"))?;
         Ok(Self {
             content,
             folder: folder.to_owned(),
-            matcher,
-            globs,
+            patterns,
             sources,
             reaches,
         })
@@ -151,19 +139,14 @@ impl IgnoreFile {
     /// The line that lists `path` itself.
     pub(crate) fn lists(&self, path: &Path, is_dir: bool) -> Option<&Source> {
         let relative = self.relative(path)?;
-        match self.matcher.matched(&relative, is_dir) {
-            Match::Ignore(glob) if !is_exempt(&relative) => {
-                let source = self.sources.get(glob.original().trim_end());
-                Some(source.unwrap_or(&Source::BuiltIn))
-            }
-            _ => None,
-        }
+        let index = self.patterns.listing(&relative, is_dir)?;
+        (!is_exempt(&relative)).then(|| &self.sources[index])
     }
 
     /// Each anchored pattern's path, as far as it is literal.
     pub(crate) fn literal_paths(&self) -> impl Iterator<Item = PathBuf> {
-        let bases = self.reaches.iter().map(|reach| &reach.base);
-        bases
+        self.reaches
+            .keys()
             .filter(|base| !base.as_os_str().is_empty())
             .map(|base| self.folder.join(base))
     }
@@ -172,10 +155,10 @@ impl IgnoreFile {
     pub(crate) fn reaches_into(&self, folder: &Path) -> bool {
         self.relative(folder).is_some_and(|folder| {
             let depth = folder.components().count();
-            self.reaches.iter().any(|reach| {
-                reach.depth.is_none_or(|deepest| depth < deepest)
-                    && (folder.starts_with(&reach.base) || reach.base.starts_with(&folder))
-            })
+            let above = folder.ancestors().filter_map(|it| self.reaches.get(it));
+            let below = self.reaches.range(folder.to_path_buf()..);
+            let below = below.take_while(|(base, _)| base.starts_with(&folder));
+            (above.chain(below.map(|(_, deepest)| deepest))).any(|&deepest| depth < deepest)
         })
     }
 
@@ -188,20 +171,18 @@ impl IgnoreFile {
     }
 }
 
-impl Reach {
-    fn of(pattern: &str) -> Option<Self> {
-        let pattern = pattern.trim_end().trim_end_matches('/');
-        let parts = pattern.split('/').filter(|part| !part.is_empty());
-        let is_literal =
-            |part: &&str| !cfg!(target_os = "macos") && !part.contains(['*', '?', '[', '\\']);
-        let anchored = pattern.contains('/');
-        (!pattern.starts_with('!')).then(|| Self {
-            base: match anchored {
-                true => parts.clone().take_while(is_literal).collect(),
-                false => PathBuf::new(),
-            },
-            depth: (anchored && !pattern.contains("**")).then(|| parts.count()),
-        })
+/// A pattern's entry in [`IgnoreFile::reaches`], unless it hides nothing.
+fn reach(pattern: &str) -> Option<(PathBuf, usize)> {
+    let pattern = pattern.trim_end().trim_end_matches('/');
+    let parts = pattern.split('/').filter(|part| !part.is_empty());
+    let is_literal =
+        |part: &&str| !cfg!(target_os = "macos") && !part.contains(['*', '?', '[', '\\']);
+    let base = parts.clone().take_while(is_literal);
+    match () {
+        () if pattern.starts_with('!') => None,
+        () if !pattern.contains('/') => Some((PathBuf::new(), usize::MAX)),
+        () if pattern.contains("**") => Some((base.collect(), usize::MAX)),
+        () => Some((base.collect(), parts.count())),
     }
 }
 

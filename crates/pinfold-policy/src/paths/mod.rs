@@ -9,6 +9,7 @@ pub(crate) mod lookup;
 mod masks;
 mod names;
 mod options;
+mod patterns;
 mod plan;
 mod policy;
 mod remembered;

@@ -140,7 +140,7 @@ impl PathPolicy {
 
     /// The folder and the patterns, without named classes, of each `.pinfoldignore` in force.
     pub fn ignore_patterns(&self) -> impl DoubleEndedIterator<Item = (&Path, &[String])> {
-        (self.ignore_files.iter()).map(|file| (&*file.folder, &file.globs[..]))
+        (self.ignore_files.iter()).map(|file| (&*file.folder, &file.patterns.globs[..]))
     }
 
     /// Whether a root holds, or may come to hold, a file that must not be read.
