@@ -150,7 +150,7 @@ impl Home {
             // It fails where a link above leads to the host's folder, which serves as well.
             let _ = home::force_link(&top, &place(&path), target);
         }
-        shared.furnish(top, policy)
+        shared.populate(top, policy)
     }
 
     fn list(&self) -> io::Result<File> {

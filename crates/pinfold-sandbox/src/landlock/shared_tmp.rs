@@ -33,7 +33,7 @@ fn top(path: &Path) -> Option<&Path> {
     above.find(|above| above.parent().is_some_and(is_shared))
 }
 
-pub(super) enum Standing {
+pub(super) enum Ownership {
     Ours,
     Vacant,
     Foreign,
@@ -71,15 +71,15 @@ impl SharedTmp {
         }
     }
 
-    pub(super) fn standing(&self, path: &Path) -> Standing {
+    pub(super) fn ownership(&self, path: &Path) -> Ownership {
         let Some(top) = top(path) else {
-            return Standing::Foreign;
+            return Ownership::Foreign;
         };
         let claims = lock(&self.claims);
         match Identity::of(CWD, top) {
-            Ok(found) if claims.get(top) == Some(&found) => Standing::Ours,
-            Err(Errno::NOENT) if top == path => Standing::Vacant,
-            _ => Standing::Foreign,
+            Ok(found) if claims.get(top) == Some(&found) => Ownership::Ours,
+            Err(Errno::NOENT) if top == path => Ownership::Vacant,
+            _ => Ownership::Foreign,
         }
     }
 
@@ -126,7 +126,7 @@ impl SharedTmp {
 
     /// A folder in which the file tools find `path`, and nothing that is not the session's.
     pub(super) fn view(&self, path: &Path) -> Option<(PathBuf, OwnedFd)> {
-        let top = top(path).filter(|_| matches!(self.standing(path), Standing::Ours))?;
+        let top = top(path).filter(|_| matches!(self.ownership(path), Ownership::Ours))?;
         if let Ok(folder) = exact::folder(top) {
             return Some((top.to_owned(), folder));
         }

@@ -412,3 +412,20 @@ client.connect(bytes(107) + b"2")"#,
         ));
     });
 }
+
+#[test]
+fn the_other_end_of_a_terminal_opens_by_its_master() {
+    on_landlock(|rig| {
+        rig.open().ok(&python(
+            r#"
+import errno, fcntl, os
+PEER = 0x5441
+master, _ = os.openpty()
+peer = fcntl.ioctl(master, PEER, os.O_RDWR | os.O_NOCTTY)
+os.write(peer, b"x"); assert os.read(master, 9) == b"x" and os.get_blocking(peer)
+try: fcntl.ioctl(os.pipe()[0], PEER, os.O_RDWR)
+except OSError as error: exit(error.errno != errno.ENOTTY)
+exit(1)"#,
+        ));
+    });
+}

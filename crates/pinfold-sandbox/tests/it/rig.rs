@@ -105,7 +105,7 @@ impl Rig {
         self.config.backend == Backend::Namespaces
     }
 
-    /// Where this is so, a case asks for what `docs/macos.md` promises in place of the usual.
+    /// Where this is so, a case asks for what `docs/platforms.md` promises in place of the usual.
     pub(crate) fn is_seatbelt(&self) -> bool {
         self.config.backend == Backend::Seatbelt
     }

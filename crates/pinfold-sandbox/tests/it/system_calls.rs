@@ -127,21 +127,37 @@ for address in [("127.0.0.1", 0), ("0.0.0.0", 0)]:
         server.accept()[0].send(b"x"); assert client.recv(9) == b"x" and client.recv(9) == b""
         assert client.getpeername()[1] == port"#,
     ));
-    // Before Landlock could judge UDP, that backend's sockets send nothing.
-    let sends = python(
-        r#"import socket; s = socket.socket(type=socket.SOCK_DGRAM); s.bind(("", 0)); s.sendto(b"x", s.getsockname())"#,
-    );
-    let is_landlock = rig.config.backend == pinfold_sandbox::Backend::Landlock;
-    if is_landlock && session.run(&sends).output.contains("BrokenPipeError") {
-        return;
-    }
-    session.ok(&python(
+    let exchange = python(
         r#"
 import socket
 server, client = [socket.socket(type=socket.SOCK_DGRAM) for _ in range(2)]
 server.bind(("127.0.0.1", 0)); client.sendto(b"question", server.getsockname())
 server.sendto(b"answer", server.recvfrom(9)[1]); assert client.recv(9) == b"answer""#,
-    ));
+    );
+    // Before Landlock could judge UDP, that backend's sockets send nothing.
+    if rig.config.backend == pinfold_sandbox::Backend::Landlock && landlock_abi(&rig) < 10 {
+        let outcome = session.run(&exchange);
+        assert!(
+            outcome.output.contains("BrokenPipeError"),
+            "{}",
+            outcome.output
+        );
+    } else {
+        session.ok(&exchange);
+    }
+}
+
+/// The version of Landlock that the sandbox uses.
+fn landlock_abi(rig: &Rig) -> u32 {
+    let ask = "import ctypes; print(max(0, ctypes.CDLL(None).syscall(444, 0, 0, 1)), end='')";
+    let told = std::process::Command::new("python3")
+        .args(["-c", ask])
+        .output();
+    let told = String::from_utf8(told.expect("python runs").stdout).expect("text");
+    let abi: u32 = told.parse().expect("a number");
+    rig.config
+        .most_landlock_abi
+        .map_or(abi, |most| most.min(abi))
 }
 
 fn unix_sockets_keep_their_names_and_carry_descriptors(rig: Rig) {

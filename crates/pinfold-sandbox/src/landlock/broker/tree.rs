@@ -3,13 +3,13 @@
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
-use pinfold_policy::{Access, PathPolicy, Rule, is_within};
+use pinfold_policy::{Access, PathPolicy, is_within};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Result;
 
 use super::{Broker, devices};
 use crate::exact::{self, Root};
-use crate::landlock::shared_tmp::{self, Standing};
+use crate::landlock::shared_tmp::{self, Ownership};
 use crate::monitor::Reply;
 use crate::monitor::caller::Caller;
 use crate::monitor::files::{self, AT_ONCE, Right, Tree};
@@ -64,17 +64,17 @@ impl Tree for Broker {
             }
             // A read root of `/` leaves the scratch folders writable, as on the other backends.
             if decision.access == Access::Outside || decision.origin.parent().is_none() {
-                match self.session.shared_tmp.standing(path) {
-                    Standing::Ours => return Right::Write,
-                    Standing::Vacant => return Right::Vacant,
-                    Standing::Foreign => {}
+                match self.session.shared_tmp.ownership(path) {
+                    Ownership::Ours => return Right::Write,
+                    Ownership::Vacant => return Right::Vacant,
+                    Ownership::Foreign => {}
                 }
             }
         }
-        match (decision.access, decision.rule) {
-            (Access::Outside, _) if self.session.also_reads(path) => Right::Read,
-            (Access::Outside, _) => Right::Outside,
-            (_, Rule::System) if self.session.is_root && path.starts_with("/etc") => Right::Public,
+        match decision.access {
+            Access::Outside if self.session.also_reads(path) => Right::Read,
+            Access::Outside => Right::Outside,
+            _ if self.session.is_roots_etc(path, &decision) => Right::Public,
             _ => Right::Read,
         }
     }
@@ -93,6 +93,10 @@ impl Tree for Broker {
         let gateway = gateway.filter(|_| !self.sealed && !exact::writes(flags))?;
         let text = self.session.generated.text(gateway, path)?;
         Some(files::text_file(&text).map(give))
+    }
+
+    fn leaves_reading_to_kernel(&self, policy: &PathPolicy, path: &Path) -> bool {
+        self.session.domains.suffice_for(policy, path)
     }
 
     fn is_fixed(&self, path: &Path) -> bool {
