@@ -113,7 +113,7 @@ impl<'d> Staged<'d> {
         match rustix::fs::renameat_with(folder, from, folder, name, flags) {
             Ok(()) => self.name = None,
             // The file system lacks the flag.
-            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => match folder.stat(name) {
+            Err(Errno::INVAL | Errno::NOTSUP) => match folder.stat(name) {
                 Ok(_) => return Err(Errno::EXIST.into()),
                 Err(error) if error.kind() == io::ErrorKind::NotFound => self.rename(name)?,
                 Err(error) => return Err(error),

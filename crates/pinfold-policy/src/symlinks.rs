@@ -130,7 +130,7 @@ pub fn open_beneath(folder: impl AsFd, path: &Path, flags: OFlags, mode: Mode) -
             mode,
             ResolveFlags::BENEATH,
         ) {
-            // An old kernel, or a container's filter that is older than the call.
+            // The monitor refuses the call, and so may a container's filter.
             Err(Errno::NOSYS | Errno::PERM) => {}
             opened => return opened,
         }

@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 
 use crate::error::{Step, ended};
 use crate::helper::{folder, sweep};
-use crate::protocol::{GREETING, HandedOver, Reply, ToHelper};
+use crate::protocol::{HANDSHAKE, HandedOver, Reply, ToHelper};
 use crate::wire::Channel;
 use crate::{Backend, Config, Error, Result, lock, sys};
 
@@ -239,11 +239,11 @@ impl Link {
 
     fn greet(&mut self, program: &Path) -> Result<()> {
         if !self.greeted {
-            let greeting = self.channel.receive::<String>().unwrap_or_default();
-            if greeting != GREETING {
+            let handshake = self.channel.receive::<String>().unwrap_or_default();
+            if handshake != HANDSHAKE {
                 self.channel.hang_up();
                 return Err(Error::unavailable(format_args!(
-                    "{} did not answer as \"{GREETING}\"; set `helper_path` to a `pinfold` binary \
+                    "{} did not answer as \"{HANDSHAKE}\"; set `helper_path` to a `pinfold` binary \
                      of that version",
                     program.display()
                 )));

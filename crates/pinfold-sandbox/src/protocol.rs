@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Backend, Error, Limits, wire};
 
 /// The mount helper's first message. Both sides must be the same release.
-pub(crate) const GREETING: &str = concat!("pinfold helper ", env!("CARGO_PKG_VERSION"));
+pub(crate) const HANDSHAKE: &str = concat!("pinfold helper ", env!("CARGO_PKG_VERSION"));
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum ToHelper {

@@ -178,7 +178,7 @@ impl<'a> Case<'a> {
                 Some(self.policy.notice(Cause::NoWritableRoots(decision), path))
             }
             (Access::Outside, Intent::Read) => {
-                let is_withheld = path.exists() && !self.is_skeleton(path);
+                let is_withheld = path.exists() && !self.is_in_rootfs(path);
                 let notice = is_withheld.then(|| self.policy.notice(Cause::Outside, path))?;
                 Some(notice.with_grant(Grant::ReadRoot(path.to_owned())))
             }
@@ -221,7 +221,7 @@ impl<'a> Case<'a> {
             return Cause::RepositoryOutside.at(top);
         }
         let is_broad =
-            self.is_skeleton(root) || self.policy.home().is_some_and(|it| it.starts_with(root));
+            self.is_in_rootfs(root) || self.policy.home().is_some_and(|it| it.starts_with(root));
         let notice = |cause| self.policy.notice(cause, path);
         match () {
             () if self.is_run_by_host(path) => notice(Cause::HostsOwn),
@@ -282,7 +282,7 @@ impl<'a> Case<'a> {
     }
 
     /// Whether the sandbox has a folder at `path`, though not the host's.
-    fn is_skeleton(&self, path: &Path) -> bool {
+    fn is_in_rootfs(&self, path: &Path) -> bool {
         let roots = self.policy.roots().iter().map(|root| &root.path);
         let provided = self.policy.provided().iter().map(|provided| &provided.path);
         self.is_scratch(path) || roots.chain(provided).any(|inner| inner.starts_with(path))

@@ -21,7 +21,7 @@ const LARGEST_REQUEST: u64 = 16 << 20;
 const PATIENCE: Duration = Duration::from_secs(10);
 
 /// What `git credential-cache`, the client, says before it relays the object.
-const GREETING: [&str; 2] = ["action=", "timeout="];
+const HANDSHAKE: [&str; 2] = ["action=", "timeout="];
 
 /// A thread that serves until this is dropped.
 pub(crate) struct Signer {
@@ -62,7 +62,7 @@ fn serve(mut client: UnixStream, host: &Host<'_>) -> io::Result<()> {
     client.set_read_timeout(Some(PATIENCE))?;
     let mut request = Vec::new();
     (&client).take(LARGEST_REQUEST).read_to_end(&mut request)?;
-    let object = after(&GREETING, &request);
+    let object = after(&HANDSHAKE, &request);
     let signed = match object.filter(|it| is_commit_or_tag(it)) {
         _ if request.len() as u64 == LARGEST_REQUEST => Err(io::Error::other("it is too large")),
         Some(object) => host.sign(object),

@@ -1,4 +1,4 @@
-//! One workspace's held changes on the disk, which several processes share. `docs/review.md` lists
+//! One workspace's held changes on the disk, which several processes share. `docs/formats.md` lists
 //! the files.
 //!
 //! A change is one entry of [`COPIES`], so that undo can drop it and bring it back as any file.

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use tracker::{Occasion, Tracker};
+use tracker::{Tracker, Trigger};
 pub use watch::Watch;
 
 use crate::lending::Loans;
@@ -68,7 +68,7 @@ impl Paths {
     /// error nothing may run.
     pub fn refresh(&self) -> Result<Arc<PathPolicy>, Error> {
         self.forget_examined();
-        self.update(|tracker| tracker.catch_up(Occasion::Command))?;
+        self.update(|tracker| tracker.catch_up(Trigger::Command))?;
         Ok(self.current())
     }
 
@@ -149,7 +149,7 @@ impl Paths {
         self.update(|tracker| {
             if tracker.policy().is_unmonitored {
                 // To find what was planted. If this fails, so will the next refresh.
-                let _ = tracker.catch_up(Occasion::Command);
+                let _ = tracker.catch_up(Trigger::Command);
             }
             tracker.take_notices_if(|_| true)
         })

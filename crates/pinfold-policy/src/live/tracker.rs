@@ -14,7 +14,7 @@ use crate::{Error, Notice, PathEntry, PathOptions, PathPolicy, Root, Rule};
 const MOST_PLANTED: usize = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Occasion {
+pub(super) enum Trigger {
     /// Between commands. Everything is taken in, and an error is the caller's.
     Command,
     /// While an editor may be half way through a save. Patterns that were removed still hold.
@@ -90,7 +90,7 @@ impl Tracker {
             return Ok(path);
         }
         self.sources.grants.push(root);
-        (self.rebuild(Occasion::Command)).inspect_err(|_| drop(self.sources.grants.pop()))?;
+        (self.rebuild(Trigger::Command)).inspect_err(|_| drop(self.sources.grants.pop()))?;
         Ok(path)
     }
 
@@ -105,7 +105,7 @@ impl Tracker {
             .extract_if(.., |root| forms.contains(&root.path));
         match removed.count() {
             0 => Ok(false),
-            _ => self.rebuild(Occasion::Command).map(|()| true),
+            _ => self.rebuild(Trigger::Command).map(|()| true),
         }
     }
 
@@ -116,27 +116,27 @@ impl Tracker {
             return Ok(());
         }
         // Forgotten after an error, so that each call that meets it fails, and no other.
-        let rebuilt = self.rebuild(Occasion::Background);
+        let rebuilt = self.rebuild(Trigger::Background);
         rebuilt.inspect_err(|_| _ = self.sources.memory.leads.remove(folder))
     }
 
     pub(super) fn lend(&mut self, loans: Loans, notices: Vec<Notice>) -> Result<(), Error> {
         self.sources.memory.loans = Arc::new(loans);
         self.notices.extend(notices);
-        self.rebuild(Occasion::Command)
+        self.rebuild(Trigger::Command)
     }
 
     pub(super) fn do_without_monitor(&mut self) -> Result<(), Error> {
         match std::mem::replace(&mut self.sources.is_unmonitored, true) {
             true => Ok(()),
-            false => self.rebuild(Occasion::Command),
+            false => self.rebuild(Trigger::Command),
         }
     }
 
-    pub(super) fn catch_up(&mut self, occasion: Occasion) -> Result<(), Error> {
-        let is_owed = occasion == Occasion::Command && self.is_owed();
+    pub(super) fn catch_up(&mut self, trigger: Trigger) -> Result<(), Error> {
+        let is_owed = trigger == Trigger::Command && self.is_owed();
         match is_owed || self.sources.disk.is_stale() {
-            true => self.rebuild(occasion),
+            true => self.rebuild(trigger),
             false => Ok(()),
         }
     }
@@ -158,9 +158,9 @@ impl Tracker {
         self.sources.is_owed
     }
 
-    fn rebuild(&mut self, occasion: Occasion) -> Result<(), Error> {
+    fn rebuild(&mut self, trigger: Trigger) -> Result<(), Error> {
         self.rebuilds += 1;
-        let earlier = (occasion == Occasion::Background).then_some(&*self.policy);
+        let earlier = (trigger == Trigger::Background).then_some(&*self.policy);
         let built = self.sources.build(earlier);
         self.sources.is_owed |= built.is_err();
         let mut policy = built?.policy;

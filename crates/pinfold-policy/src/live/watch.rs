@@ -5,7 +5,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use super::Paths;
-use super::tracker::Occasion;
+use super::tracker::Trigger;
 
 const PAUSE: Duration = Duration::from_millis(100);
 
@@ -23,7 +23,7 @@ impl Paths {
         thread.spawn(move || {
             while ended.recv_timeout(PAUSE) == Err(RecvTimeoutError::Timeout) {
                 // An error stays owed, and stops the next command.
-                let _ = paths.update(|tracker| tracker.catch_up(Occasion::Background));
+                let _ = paths.update(|tracker| tracker.catch_up(Trigger::Background));
                 if std::mem::replace(&mut told, paths.revision()) != told {
                     on_change();
                 }

@@ -13,7 +13,7 @@ use serde::Serialize;
 use super::children::{self, Children};
 use super::{folder, init, processes};
 use crate::error::Step;
-use crate::protocol::{GREETING, HandedOver, Reply, ToHelper};
+use crate::protocol::{HANDSHAKE, HandedOver, Reply, ToHelper};
 use crate::wire::{self, Channel};
 use crate::{Backend, Error, Result, sys};
 
@@ -66,7 +66,7 @@ pub(crate) fn main(new_servers: fn() -> Servers) -> io::Result<()> {
         host_process: host_process(),
     };
     // If the host is already dead, its first message still says what to remove.
-    let _ = helper.host.send(&GREETING);
+    let _ = helper.host.send(&HANDSHAKE);
 
     let mut servers = new_servers();
     let kept = helper.serve(&mut servers, new_servers);

@@ -49,7 +49,7 @@ pub(crate) struct Home {
     real: Option<PathBuf>,
     /// What stands for something of the host's there: mount points, or symlinks.
     placeholders: Vec<PathBuf>,
-    /// `None` until it is furnished.
+    /// `None` until it is populated.
     writes: Option<Writes>,
     is_full: bool,
 }
@@ -96,7 +96,7 @@ impl Home {
 
     /// Adds what tools expect to `folder`, once the host's things are in place. What appears there
     /// from then on is a command's doing.
-    pub(crate) fn furnish(&mut self, folder: OwnedFd, policy: &PathPolicy) -> Result<()> {
+    pub(crate) fn populate(&mut self, folder: OwnedFd, policy: &PathPolicy) -> Result<()> {
         if self.writes.is_some() {
             return Ok(());
         }

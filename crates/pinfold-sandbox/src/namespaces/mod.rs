@@ -296,7 +296,7 @@ impl Driver for Namespaces {
         if let (None, Some((mount_table, scratch))) = (&self.mountinfo, next_two()) {
             self.mountinfo = Some(MountinfoWatcher::new(mount_table));
             let home = make_folders(&scratch, "home".as_ref()).step("open the private home")?;
-            self.home.furnish(home, policy)?;
+            self.home.populate(home, policy)?;
             self.shadows = Shadows::on(scratch);
         }
         self.scopes[usize::from(sealed)] = None;

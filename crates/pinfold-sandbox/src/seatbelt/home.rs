@@ -40,7 +40,7 @@ pub(super) fn open(
         // It fails where a link above covers it already, or a command has taken the name.
         let _ = home::link(&folder, &name, target);
     }
-    home.furnish(folder, policy)?;
+    home.populate(folder, policy)?;
     Ok((home, path))
 }
 

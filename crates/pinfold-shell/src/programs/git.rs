@@ -1,6 +1,6 @@
 //! Git's reading and listing forms.
 
-use super::options::{Hazards, Options, objection};
+use super::options::{Options, UnsafeOptions, objection};
 use super::reading::refuse;
 use super::{Check, leading, listed};
 use crate::expand::Arg;
@@ -15,20 +15,20 @@ const TAKE_ANYTHING: &str = "status rev-parse ls-files ls-tree merge-base show-r
 const SHOWING: &str = "log show diff blame annotate shortlog whatchanged rev-list diff-tree \
     diff-files diff-index";
 
-const SHOWING_HAZARDS: Hazards = Hazards {
+const SHOWING_UNSAFE: UnsafeOptions = UnsafeOptions {
     long: "output ext-diff textconv show-signature help",
     short: "",
     plain: "-p -w -s --stat --oneline --cached --staged --name-only --name-status --numstat \
             --shortstat --follow --all --graph --patch --text --no-color --no-merges --decorate",
     valued: "--grep --author --since --until",
 };
-const GREP_HAZARDS: Hazards = Hazards {
+const GREP_UNSAFE: UnsafeOptions = UnsafeOptions {
     long: "open-files-in-pager textconv ext-grep help",
     short: "O",
     plain: "-n -i -l -c -w -E -F -P -I -v -in -ni -nE --cached --untracked --text",
     valued: "-e -f -A -B -C",
 };
-const CAT_FILE_HAZARDS: Hazards = Hazards {
+const CAT_FILE_UNSAFE: UnsafeOptions = UnsafeOptions {
     long: "textconv filters help",
     short: "",
     plain: "-p -t -s -e",
@@ -66,9 +66,9 @@ pub(super) fn check(args: &[Arg]) -> Check {
             Err("its format may check signatures, which starts gpg".into())
         }
         _ if listed(TAKE_ANYTHING, name) => Ok(()),
-        _ if listed(SHOWING, name) => SHOWING_HAZARDS.check(args),
-        ("grep", _) => GREP_HAZARDS.check(args),
-        ("cat-file", _) => CAT_FILE_HAZARDS.check(args),
+        _ if listed(SHOWING, name) => SHOWING_UNSAFE.check(args),
+        ("grep", _) => GREP_UNSAFE.check(args),
+        ("cat-file", _) => CAT_FILE_UNSAFE.check(args),
         ("branch" | "tag", _) => {
             let options = if name == "tag" { TAG } else { BRANCH };
             let parsed = options.parse(args).certain()?;
@@ -93,9 +93,9 @@ pub(super) fn check(args: &[Arg]) -> Check {
         ("reflog", Some(first)) if listed("show list HEAD", first) || first.starts_with('-') => {
             let may_have = |action| args.iter().any(|arg| arg.may_be(action));
             let deletes = ["expire", "delete", "drop"].into_iter().any(may_have);
-            refuse(deletes, "it may drop entries").and(SHOWING_HAZARDS.check(args))
+            refuse(deletes, "it may drop entries").and(SHOWING_UNSAFE.check(args))
         }
-        ("stash", Some("list" | "show")) => SHOWING_HAZARDS.check(&args[1..]),
+        ("stash", Some("list" | "show")) => SHOWING_UNSAFE.check(&args[1..]),
         ("remote", None | Some("-v" | "--verbose")) if args.len() <= 1 => Ok(()),
         ("remote", Some("get-url"))
         | ("worktree" | "sparse-checkout", Some("list"))

@@ -165,7 +165,7 @@ impl Options {
 }
 
 /// For a program with hundreds of harmless options: the few that are not.
-pub(super) struct Hazards {
+pub(super) struct UnsafeOptions {
     /// Long options, which may be abbreviated.
     pub(super) long: &'static str,
     pub(super) short: &'static str,
@@ -184,7 +184,7 @@ enum Next {
     Either,
 }
 
-impl Hazards {
+impl UnsafeOptions {
     pub(super) fn check(&self, args: &[Arg]) -> Check {
         let mut next = Next::Free;
         for arg in args {
@@ -209,7 +209,7 @@ impl Hazards {
             let (name, sure) = long
                 .split_once('=')
                 .map_or((long, arg.is_exact()), |it| (it.0, true));
-            let abbreviates = |hazard: &str| !name.is_empty() && hazard.starts_with(name);
+            let abbreviates = |word: &str| !name.is_empty() && word.starts_with(name);
             return !sure || self.long.split(' ').any(abbreviates);
         }
         let takes_value =

@@ -1,6 +1,6 @@
 //! The allow list: programs that only read, and the options with which that holds.
 
-use super::options::{Hazards, Options, objection};
+use super::options::{Options, UnsafeOptions, objection};
 use super::{Check, builtins, find, git, scripts};
 use crate::expand::Arg;
 
@@ -50,7 +50,7 @@ const FILE: Options = Options(
 const XXD: Options = Options("a b C d E e i p u c= g= l= o= s=");
 const HOSTNAME: Options = Options("f|fqdn s|short d|domain i|ip-address I|all-ip-addresses");
 
-const RIPGREP: Hazards = Hazards {
+const RIPGREP: UnsafeOptions = UnsafeOptions {
     long: "pre hostname-bin search-zip",
     short: "z",
     plain: "-n -i -l -c -w -F -o -S -s -v -H -N -U -P -u -uu -in -ni -il -li -nw -nF --hidden \
@@ -58,14 +58,14 @@ const RIPGREP: Hazards = Hazards {
     valued: "-e -f -g -t -T -A -B -C -m -M -r --regexp --glob --iglob --type --type-not \
              --max-count --max-depth --context --replace",
 };
-const FD: Hazards = Hazards {
+const FD: UnsafeOptions = UnsafeOptions {
     long: "exec-batch list-details",
     short: "xXl",
     plain: "-H -I -i -s -g -F -a -p -u --hidden --no-ignore",
     valued: "-e -t -d -E --extension --type --max-depth --exclude",
 };
 // Each letter of a cluster is an option of its own to `tree`, so none is listed as valued.
-const TREE: Hazards = Hazards {
+const TREE: UnsafeOptions = UnsafeOptions {
     long: "output",
     short: "oR",
     plain: "-a -d -f -F --dirsfirst --gitignore",

@@ -127,8 +127,8 @@ pub(super) fn awk(args: &[Arg]) -> Check {
 
 /// Errs towards no without parsing: `>` and `|` redirect only after a `print`.
 fn awk_only_reads(program: &str) -> bool {
-    let hazards = ["system", "getline", "ARGV", "SYMTAB", "@", "\\\n"];
+    let unsafe_words = ["system", "getline", "ARGV", "SYMTAB", "@", "\\\n"];
     let after_print = program.split_once("print").map_or("", |(_, after)| after);
-    !hazards.iter().any(|hazard| program.contains(hazard))
+    !unsafe_words.iter().any(|word| program.contains(word))
         && !after_print.replace("||", "").contains(['>', '|'])
 }
