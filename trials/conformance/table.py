@@ -46,48 +46,33 @@ def row_of(case: str) -> str:
     return next((row for pattern, row in ROWS if re.search(pattern, case)), OTHER)
 
 
-def cell(row: str, is_promise: bool, findings: Findings | None) -> str:
-    if findings is None:
-        return "not yet run"
-    passed = sum(row_of(case) == row for case in findings.passed)
-    failed = sum(row_of(case) == row for case in findings.failed)
-    probe = findings.probes.get(row, "not probed" if is_promise else "holds")
-    if failed:
-        return f"**{failed} of {passed + failed} fail**"
-    if probe != "holds":
-        return "no" if probe == "broken" else probe
-    return f"yes ({passed})" if passed else "yes" if row in findings.probes else "not run"
+def cell(row: str, findings: Findings) -> str:
+    if failed := sum(row_of(case) == row for case in findings.failed):
+        return f"**{failed} cases fail**"
+    probe = findings.probes.get(row, "holds")
+    return {"holds": "yes", "broken": "no"}.get(probe, probe)
 
 
 def render(results: Path) -> str:
-    columns: list[tuple[str, Findings | None]] = []
-    notes = []
-    files = {run: results / f"{run}.json" for run in RUNS}
-    records = {run: Record.load(file) for run, file in files.items() if file.exists()}
-    for run, record in records.items():
-        place = RUNS[run].format(re.sub(r"(\d+\.\d+).*", r"\1", record.system))
-        notes.append(f"- {place}: `{record.system}`, as {record.users}.")
-        for backend, findings in record.backends.items():
-            twins = (other.backends.get(backend, findings) for other in records.values())
-            known = {case for twin in twins for case in twin.passed + twin.failed}
-            missing = len(known) - len(findings.passed + findings.failed)
-            left = f", and {missing} were not run" if missing else ""
-            notes.append(f"  - `{backend}`: {len(findings.passed)} cases passed{left}.")
-            notes += [f"  - `{backend}` fails `{case}`." for case in findings.failed]
-            if backend != "native":
-                columns.append((f"`{backend}`<br>{place}", findings))
-    columns.sort(key=lambda column: "namespaces`" not in column[0])
-    found = [findings for _, findings in columns if findings]
-    if "macos" not in records:
-        columns.append(("`seatbelt`<br>macOS", None))
-
-    promises = list(dict.fromkeys(name for findings in found for name in findings.probes))
-    others = {row_of(case) for findings in found for case in findings.passed + findings.failed}
-    lines = [["Promise", *(title for title, _ in columns)], ["---"] * (len(columns) + 1)]
-    for row in promises + sorted(others - set(promises)):
-        label = f"`{row}`" if row in promises else row
-        lines.append([label, *(cell(row, row in promises, findings) for _, findings in columns)])
-    return "\n".join([*(f"| {' | '.join(line)} |" for line in lines), "", *notes, ""])
+    """A column for each backend. A promise is kept if it was in every run."""
+    backends: dict[str, list[Findings]] = {}
+    places = []
+    for run, title in RUNS.items():
+        if (file := results / f"{run}.json").exists():
+            record = Record.load(file)
+            places.append(title.format(re.sub(r"(\d+\.\d+).*", r"\1", record.system)))
+            for backend, findings in record.backends.items():
+                backends.setdefault(backend, []).append(findings)
+    backends.pop("native", None)
+    every = [findings for runs in backends.values() for findings in runs]
+    rows = [name for findings in every for name in findings.probes]
+    rows += [row_of(case) for findings in every for case in findings.failed]
+    lines = [["Promise", *(f"`{name}`" for name in backends)], ["---"] * (len(backends) + 1)]
+    for row in dict.fromkeys(rows):
+        cells = (sorted({cell(row, findings) for findings in runs}) for runs in backends.values())
+        lines.append([f"`{row}`", *(", ".join(words) for words in cells)])
+    method = f"The conformance suite gave this on {'; '.join(places)}."
+    return "\n".join([*(f"| {' | '.join(line)} |" for line in lines), "", method, ""])
 
 
 def updated(page: str, results: Path) -> str:

@@ -4,7 +4,9 @@
 
 The folders hold the agents and Node. It needs root, for a network of its own that has only
 loopback, where one scripted model stands for every provider. Each agent gets an empty environment,
-a new home and a dummy key. docs/wrap.md says how to install them.
+a new home and a dummy key. Their packages are @anthropic-ai/claude-code, @openai/codex,
+@google/gemini-cli, @earendil-works/pi-coding-agent, @github/copilot and opencode-ai on npm, and
+aider-chat on PyPI. Install them where any user can run them.
 """
 
 import json

@@ -65,8 +65,8 @@ pub use {schemars, serde_json, serde_json::json};
 
 /// The manual's Rust examples, run as doc tests.
 #[cfg(doctest)]
-#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/embed.md")]
 #[doc = include_str!("../../../docs/library.md")]
-#[doc = include_str!("../../../docs/modes.md")]
+#[doc = include_str!("../../../docs/commands.md")]
 #[cfg_attr(feature = "agent", doc = include_str!("../../../docs/agent.md"))]
 struct Manual;

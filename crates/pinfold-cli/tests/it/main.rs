@@ -19,6 +19,8 @@ mod helper;
 mod home;
 mod inspect;
 mod killed;
+#[cfg(target_os = "linux")]
+mod manual;
 mod mcp;
 mod refusals;
 #[cfg(target_os = "linux")]

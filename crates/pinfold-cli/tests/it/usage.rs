@@ -1,7 +1,6 @@
 //! Flags, help, and what holds for every subcommand.
 
 use std::fs;
-use std::path::Path;
 
 use pinfold_testkit::{World, as_each_user, program};
 
@@ -154,12 +153,11 @@ fn completions_are_valid_bash_and_offer_the_flags() {
 }
 
 #[test]
-fn every_subcommand_has_help_a_manual_page_and_a_place_in_the_docs() {
+fn every_subcommand_has_help_and_a_manual_page() {
     let world = World::new();
     world.run(&["--version"]).printed(env!("CARGO_PKG_VERSION"));
     world.run(&["man", "--out", "man"]).exited(0);
-    let docs = fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/cli.md"));
-    let (docs, names) = (docs.unwrap(), subcommands(&world));
+    let names = subcommands(&world);
     world
         .run(&["--help"])
         .printed("\nControl a running sandbox:\n  ps ");
@@ -175,10 +173,6 @@ fn every_subcommand_has_help_a_manual_page_and_a_place_in_the_docs() {
             world
                 .read(format!("man/pinfold-{name}.1"))
                 .contains(".SH NAME")
-        );
-        assert!(
-            docs.contains(&format!("`pinfold {name}")),
-            "docs/cli.md lacks {name}"
         );
     }
 }

@@ -2,6 +2,11 @@
 //!
 //! It never backtracks over a construct and never gives up: bash runs the lines before a syntax
 //! error, so after a [`Fault`] the parser goes on, and the deny list still sees the rest.
+//!
+//! A verdict is only as good as its agreement with bash, and no library gives that. `brush-parser`
+//! overflows the stack on 400 nested braces and takes seconds on 30 unclosed parentheses.
+//! `tree-sitter-bash` misses commands in nested backticks, `<<-` heredocs, `${x#…}`, `time` and
+//! `coproc`. A differential test holds this one to real bash, and where versions differ it asks.
 
 mod cursor;
 mod escapes;

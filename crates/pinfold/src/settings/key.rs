@@ -100,6 +100,28 @@ impl Key {
         self.name
     }
 
+    /// What it means, in one line.
+    pub fn about(&self) -> &'static str {
+        self.about
+    }
+
+    /// Whether the layers' values add up, instead of replacing one another.
+    pub fn is_list(&self) -> bool {
+        self.is_list
+    }
+
+    /// What a project's file can set it to without trust, in a word. `"never"` holds with trust too.
+    pub fn untrusted(&self) -> Option<&'static str> {
+        match self.restricts {
+            _ if self.is_users_own => Some("never"),
+            Restricts::Never => None,
+            Restricts::Always => Some("any"),
+            Restricts::WhenOn => Some("true"),
+            Restricts::WhenOff => Some("false"),
+            Restricts::WhenLess => Some("stricter"),
+        }
+    }
+
     /// The variable that sets it, without its `PINFOLD_` prefix.
     pub fn variable(&self) -> Option<&'static str> {
         self.variable

@@ -1,4 +1,4 @@
-//! What the store says of a change. `docs/undo.md` describes the format.
+//! What the store says of a change. `docs/formats.md` describes the format.
 
 use std::io::{self, BufRead, Write};
 use std::time::{Duration, SystemTime};

@@ -1,4 +1,4 @@
-//! One workspace's folder of steps, which several processes share. `docs/undo.md` lists its files.
+//! One workspace's folder of steps, which several processes share. `docs/formats.md` lists its files.
 
 use std::fs::{DirBuilder, File, TryLockError};
 use std::io::{self, Read, Write};

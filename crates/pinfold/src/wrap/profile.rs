@@ -1,4 +1,4 @@
-//! What Pinfold knows of one agent. `docs/wrap.md` describes each key.
+//! What Pinfold knows of one agent. `docs/profiles.md` describes each key.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use pinfold::settings::{Key, json_schema};
+use pinfold::settings::json_schema;
 use pinfold_testkit::World;
 
 use super::rig::User;
@@ -20,20 +20,6 @@ fn the_published_schema_is_current() {
         published == json_schema(),
         "run: cargo run --bin pinfold -- config --schema > docs/settings.schema.json"
     );
-}
-
-#[test]
-fn the_manual_has_a_row_for_every_key_with_its_flags_and_variable() {
-    let manual = document("settings.md");
-    for key in Key::all() {
-        let start = format!("| `{}` |", key.name());
-        let row = manual.lines().find(|line| line.starts_with(&start));
-        let row = row.unwrap_or_else(|| panic!("docs/settings.md lacks {}", key.name()));
-        let flags = key.flags().map(|flag| format!("`--{}", flag.long));
-        for name in flags.chain(key.variable().map(str::to_owned)) {
-            assert!(row.contains(&name), "{row} lacks {name}");
-        }
-    }
 }
 
 #[test]
