@@ -11,6 +11,7 @@ from . import commands, growth, masking, memory, packages, parts_in_rust, projec
 
 PARTS: dict[str, Callable[[Path], None]] = {
     "cold": commands.cold,
+    "patterns": commands.patterns,
     "peers": commands.against_peers,
     "warm": commands.warm,
     "wrap": commands.wrap,
@@ -19,10 +20,9 @@ PARTS: dict[str, Callable[[Path], None]] = {
     "projects": projects.build_and_test,
     "memory": memory.footprint,
     "growth": growth.tenfold,
-    "landlock": parts_in_rust.landlock,
     "gate": parts_in_rust.gate,
     "verdicts": parts_in_rust.verdicts,
-    "undo": undo.file_work,
+    "files": undo.file_work,
     "steps": undo.steps,
     "agent": parts_in_rust.agent,
     "terminal": parts_in_rust.terminal,

@@ -3,25 +3,33 @@
 from pathlib import Path
 
 from . import peers, trees
-from .harness import PINFOLD, in_turns, program, ratio, row, server, table
+from .harness import BACKENDS, PINFOLD, in_turns, program, ratio, row, server, table
 
 TRUE = ["bash", "-c", "true"]
 
 
 def cold(scratch: Path) -> None:
     """A new sandbox for one command, with the default policy."""
-    table("Repository", "Sandbox", "ms", "Against bubblewrap")
-    for files in (100, 10_000):
+    table("Repository", "No sandbox ms", "bubblewrap ms", *BACKENDS)
+    for files in (100, 10_000, 100_000):
         workspace = trees.repository(scratch, files)
-        prefixes: dict[str, list[str | Path]] = {
-            "none": [],
-            "bubblewrap": peers.bubblewrap(workspace),
-            "Pinfold": [PINFOLD, "exec", "--"],
-        }
-        work = {name: program([*prefix, *TRUE], workspace) for name, prefix in prefixes.items()}
-        times = in_turns(work, rounds=200)
-        for name, taken in times.items():
-            row(f"{files:,} files", name, taken, ratio(taken, times["bubblewrap"]))
+        prefixes: list[list[str | Path]] = [[], peers.bubblewrap(workspace)]
+        prefixes += [[PINFOLD, "exec", f"--backend={name}", "--"] for name in BACKENDS]
+        work = {str(prefix): program([*prefix, *TRUE], workspace) for prefix in prefixes}
+        bare, theirs, *ours = in_turns(work, rounds=100).values()
+        row(f"{files:,} files", bare, theirs, *(ratio(taken, theirs) for taken in ours))
+
+
+def patterns(scratch: Path) -> None:
+    """A cold start on 10,000 files, with 20,000 lines in `.pinfoldignore`."""
+    workspace = trees.repository(scratch, 10_000)
+    table("Each line", "ms")
+    for line in ("k{}.key", "*k{}*", "/d{}/*.k", "**/k{}/?"):
+        lines = "".join(f"{line.format(number)}\n" for number in range(20_000))
+        (workspace / ".pinfoldignore").write_text(lines)
+        start = {"ours": program([PINFOLD, "exec", "--", *TRUE], workspace)}
+        row(f"`{line.format('N')}`", *in_turns(start, rounds=5).values())
+    (workspace / ".pinfoldignore").unlink()
 
 
 def against_peers(scratch: Path) -> None:
@@ -45,10 +53,10 @@ def warm(scratch: Path) -> None:
     """One more command in a running session, as a whole MCP round trip."""
     workspace = trees.repository(scratch, 10_000)
     table("Session", "Bare ms", "Pinfold ms", "Ratio")
-    for flags in ([], ["--mode", "create"], ["--no-sandbox", "--no-undo"]):
+    for flags in ([], ["--backend=landlock"], ["--mode", "create"], ["--no-sandbox", "--no-undo"]):
         with server(workspace, *flags) as session:
             work = {"bare": program(TRUE, workspace), "ours": lambda: session.bash("true")}
-            times = in_turns(work, rounds=1000)
+            times = in_turns(work, rounds=500)
         row(" ".join(flags) or "default", *times.values(), ratio(times["ours"], times["bare"]))
 
 

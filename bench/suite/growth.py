@@ -56,7 +56,6 @@ def tenfold(scratch: Path) -> None:
 
     costs: list[tuple[str, int, Callable[[int], float]]] = [
         ("`grep`, ms, by files", 10_000, grep),
-        ("Cold `exec`, ms, by files", 10_000, lambda n: cold(trees.repository(scratch, n))),
         ("Warm `bash`, ms, by files", 10_000, lambda n: warm(trees.repository(scratch, n))),
         ("`edit_file`, ms, by kB of the file", 1000, edit),
         ("Cold `exec`, ms, by hidden paths", 20, lambda n: cold(small, *hiding(n))),

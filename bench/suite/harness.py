@@ -13,6 +13,7 @@ from typing import Any
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 PINFOLD = os.environ.get("PINFOLD_BINARY", str(REPOSITORY / "target/release/pinfold"))
+BACKENDS = ("namespaces", "landlock")
 
 Work = Callable[[], object]
 

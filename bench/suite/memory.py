@@ -39,7 +39,7 @@ def footprint(scratch: Path) -> None:
             row(state, resident, peak, whole, str(descriptors))
 
         report("Idle")
-        for done, more in ((100, 100), (10_000, 9900)):
+        for done, more in ((1, 1), (5000, 4999)):
             for _ in range(more):
                 session.bash("true")
             report(f"After {done:,} commands")

@@ -13,10 +13,6 @@ def example(crate: str, name: str, *arguments: str | Path, profile: str = "relea
     subprocess.run([*cargo, "--example", name, "--", *arguments], cwd=REPOSITORY, check=True)
 
 
-def landlock(_: Path) -> None:
-    example("pinfold-sandbox", "many_files")
-
-
 def gate(_: Path) -> None:
     example("pinfold-gate", "gate_cost")
 

@@ -3,10 +3,11 @@
 import shutil
 import subprocess
 import sys
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from .harness import REPOSITORY, Work, in_turns, program, ratio, row, server, table
+from .harness import BACKENDS, REPOSITORY, Work, in_turns, program, ratio, row, server, table
 
 
 def rust_project(scratch: Path) -> Path:
@@ -44,20 +45,18 @@ def build_and_test(scratch: Path) -> None:
     cargo = "rm -rf target && cargo test --offline --quiet --tests 2>&1"
     pytest = ".venv/bin/python -m pytest -q toolz"
     npm = "npm ci --silent --offline --no-audit --cache .npm"
-    table("Work", "No sandbox ms", "Pinfold", "With a hidden file", "No sandbox against itself")
+    table("Work", "No sandbox ms", *BACKENDS, "No sandbox against itself")
     for name, project, command, rounds in (
-        ("semver 1.0.26: clean build and `cargo test`", rust_project(scratch), cargo, 10),
-        ("toolz 1.0.0: `pytest`", python_project(scratch), pytest, 20),
-        ("TypeScript and ESLint: `npm ci`", node_project(scratch), npm, 6),
+        ("semver 1.0.26: clean build and `cargo test`", rust_project(scratch), cargo, 6),
+        ("toolz 1.0.0: `pytest`", python_project(scratch), pytest, 10),
+        ("TypeScript and ESLint: `npm ci`", node_project(scratch), npm, 4),
     ):
-        (project / "secret").touch()
-        with server(project) as plain, server(project, "--hide=secret") as hiding:
-            bare = program(["bash", "-c", command], project)
-            work: dict[str, Work] = {
-                "bare": bare,
-                "plain": partial(plain.bash, command),
-                "hiding": partial(hiding.bash, command),
-                "again": bare,
-            }
+        bare = program(["bash", "-c", command], project)
+        with ExitStack() as stack:
+            work: dict[str, Work] = {"bare": bare}
+            for backend in BACKENDS:
+                session = stack.enter_context(server(project, f"--backend={backend}"))
+                work[backend] = partial(session.bash, command)
+            work["again"] = bare
             theirs, *others = in_turns(work, rounds).values()
         row(name, theirs, *(ratio(taken, theirs) for taken in others))

@@ -29,3 +29,14 @@ def repository(scratch: Path, files: int) -> Path:
     (root / ".gitignore").write_text("target/\n*.log\n")
     subprocess.run(["git", "init", "--quiet", root], check=True)
     return root
+
+
+def c_sources(folder: Path) -> None:
+    """Twenty small files that include the usual headers, and their Makefile."""
+    headers = ("math", "pthread", "stdio", "stdlib", "string", "unistd")
+    includes = "".join(f"#include <{header}.h>\n" for header in headers)
+    folder.mkdir()
+    for unit in range(20):
+        function = f"int f{unit}(char *s) {{ return puts(s) + atoi(s); }}\n"
+        (folder / f"{unit}.c").write_text(includes + function)
+    (folder / "Makefile").write_text("all: $(patsubst %.c,%.o,$(wildcard *.c))\n")

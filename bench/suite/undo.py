@@ -1,6 +1,7 @@
 """What undo costs: on work that does little but use files, and as the workspace grows."""
 
 import itertools
+import shutil
 import statistics
 import time
 from contextlib import ExitStack
@@ -13,6 +14,8 @@ from .memory import mebibytes
 
 FILE_WORK = {
     "Read 10,000 files": "find d* -type f -exec cat {} + > /dev/null",
+    "`git status`": "git status --short > /dev/null",
+    "`make -j2`, 20 C files": "make -sB -j2 -C c",
     "Copy and remove 1,110 files": "cp -r d1 copy && rm -r copy",
     "Rewrite 1,110 files with `sed -i`": "find d2 -type f -exec sed -i s/a/a/ {} +",
 }
@@ -21,13 +24,17 @@ SESSIONS = {
     "namespaces, no undo": ["--backend=namespaces", "--no-undo"],
     "namespaces, a hidden file": ["--backend=namespaces", "--hide=secret"],
     "landlock": ["--backend=landlock"],
-    "landlock, no undo": ["--backend=landlock", "--no-undo"],
 }
 
 
 def file_work(scratch: Path) -> None:
-    workspace = trees.repository(scratch, 10_000)
+    workspace = scratch / "committed"
+    shutil.copytree(trees.repository(scratch, 10_000), workspace)
+    trees.c_sources(workspace / "c")
     (workspace / "secret").touch()
+    commit = "git add -A && git -c user.name=A -c user.email=a@b.test -c gc.auto=0 commit -qm all"
+    # Git reads again each file that is as new as its index.
+    program(["bash", "-c", f"sleep 1; {commit}"], workspace)()
     table("Work", "No sandbox ms", *SESSIONS)
     with ExitStack() as stack:
         sessions = {
@@ -36,7 +43,7 @@ def file_work(scratch: Path) -> None:
         for name, command in FILE_WORK.items():
             work: dict[str, Work] = {"bare": program(["bash", "-c", command], workspace)}
             work |= {name: partial(it.bash, command) for name, it in sessions.items()}
-            bare, *others = in_turns(work, rounds=12).values()
+            bare, *others = in_turns(work, rounds=8).values()
             row(name, bare, *(ratio(taken, bare) for taken in others))
 
 
