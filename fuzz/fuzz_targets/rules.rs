@@ -14,6 +14,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         [b'k', rest @ ..] => pinfold_policy::fuzzing::masking(rest),
         [b's', rest @ ..] => pinfold::settings::fuzzing::file(rest),
         [b'f', rest @ ..] => pinfold::settings::fuzzing::flags(rest),
+        [b'j', rest @ ..] => pinfold::settings::fuzzing::foreign_file(rest),
+        [b'd', rest @ ..] => pinfold::agent::fuzzing::document(rest),
         _ => None,
     };
 });

@@ -176,6 +176,13 @@ impl Gate {
         *lock(&self.admission().observer) = Some(Arc::new(observer));
     }
 
+    /// A proxy for a client in this process, under the same rules and questions as commands. Returns
+    /// its URL, which holds a password. It serves until the guard is dropped.
+    pub fn open_proxy(&self) -> io::Result<(String, Guard)> {
+        let proxy = HostProxy::start(self.0.connector.clone())?;
+        Ok((format!("http://{}", proxy.authority()), Box::new(proxy)))
+    }
+
     /// The unix sockets that the sandbox has to make reachable.
     pub fn host_sockets(&self) -> &HostSockets {
         &self.0.host_sockets

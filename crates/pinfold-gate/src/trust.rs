@@ -31,6 +31,11 @@ impl Trust {
         }
     }
 
+    /// The certificates, in PEM.
+    pub fn bundle(&self) -> &[u8] {
+        &self.bundle
+    }
+
     /// The name and the content of each file.
     pub fn files(&self) -> [(&'static str, &[u8]); 2] {
         [(BUNDLE, &self.bundle), (JAVA_STORE, &self.java_store)]

@@ -34,6 +34,8 @@ pub enum Delta {
     Text(String),
     /// Reasoning.
     Reasoning(String),
+    /// The calls' arguments have grown by another KiB, to this many bytes.
+    Arguments(u64),
 }
 
 /// Why a reply ended. One that was refused, or ended in any other way, is an [`Error`].

@@ -27,7 +27,7 @@ pub use conversation::Conversation;
 pub use error::{Error, ErrorKind};
 pub use exchange::{Delta, Exchange, Finish, Reply};
 pub use foreign::{Endpoint, ForeignRequest, Prices};
-pub use http::{http_client, root_cause};
+pub use http::{http_client, proxied_client, root_cause};
 pub use message::{Block, Message, Part, ToolCall, ToolResult, ToolSpec};
 pub use model::Model;
 pub use options::{ModelOptions, credential_in};

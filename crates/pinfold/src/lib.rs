@@ -58,7 +58,7 @@ pub use pinfold_sandbox::{Backend, exit_code};
 pub use sandbox::{Child, ChildOutput, Command, Killer, Output, Sandbox, Stdio, Stream};
 pub use settings::Settings;
 pub use toolbox::{Call, Cancel, Content, IntoToolResult, Job, Progress, Tool, ToolDefinition};
-pub use toolbox::{ToolResult, Toolbox};
+pub use toolbox::{Hook, HookEvent, ToolResult, Toolbox};
 pub use visible::{visible, visible_block};
 #[doc(no_inline)]
 pub use {schemars, serde_json, serde_json::json};

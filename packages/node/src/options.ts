@@ -66,6 +66,9 @@ export interface Options {
 
   allowCommands?: Names;
   denyCommands?: Names;
+  planCommands?: boolean;
+  /** By name, in the shape that a settings file gives them. */
+  hooks?: Record<string, JsonObject>;
   approveWorkspaceWrites?: boolean;
   approveTools?: Names;
 
@@ -155,6 +158,8 @@ const TOOLBOX: Record<keyof Options, Meaning> = {
   undoMaxDays: "undo.max_days",
   allowCommands: "commands.allow",
   denyCommands: "commands.deny",
+  planCommands: "commands.in_plan",
+  hooks: "hooks",
   approveWorkspaceWrites: "approvals.workspace_writes",
   approveTools: "approvals.tools",
   maxOutputLines: "limits.max_output_lines",

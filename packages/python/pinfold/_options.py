@@ -70,6 +70,8 @@ class Options(TypedDict, total=False):
 
     allow_commands: Annotated[Names, "commands.allow"]
     deny_commands: Annotated[Names, "commands.deny"]
+    plan_commands: Annotated[bool, "commands.in_plan"]
+    hooks: Annotated[Mapping[str, Mapping[str, Any]], "hooks"]
     approve_workspace_writes: Annotated[bool, "approvals.workspace_writes"]
     approve_tools: Annotated[Names, "approvals.tools"]
 

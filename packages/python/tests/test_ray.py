@@ -46,7 +46,7 @@ def test_the_diff_holds_every_change_and_the_clone_is_removed(repository: Path) 
     shell(repository, "git apply --whitespace=nowarn", report.diff)
     assert (repository / "note.txt").read_bytes() == b"caf\xe9\r\n"
     assert (repository / "new").read_bytes() == b"\0\1"
-    clone = Path(report.text.split('"stdout":"')[1].split("\\n")[0])
+    clone = Path(report.text.split("stdout:\n")[1].split("\n")[0])
     assert clone.name == "workspace" and not clone.parent.exists()
 
 

@@ -161,7 +161,7 @@ impl Decoder for Stream {
             progress.show(Delta::Text, text(words));
         }
         for piece in list(&delta["tool_calls"]) {
-            progress.written += self.add_to_call(piece) as u64;
+            progress.count_arguments(self.add_to_call(piece));
         }
         self.is_refusal |= !text(&delta["refusal"]).is_empty();
         match text(&choice["finish_reason"]) {

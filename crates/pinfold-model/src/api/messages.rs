@@ -214,7 +214,7 @@ impl Stream {
             "input_json_delta" => {
                 let more = text(&delta["partial_json"]);
                 block.partial_json += more;
-                progress.written += more.len() as u64;
+                progress.count_arguments(more.len());
             }
             _ => {}
         }

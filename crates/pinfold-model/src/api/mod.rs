@@ -134,6 +134,8 @@ pub(crate) struct Progress {
     pub(crate) deltas: VecDeque<Delta>,
     /// Bytes of text, reasoning and arguments, for when the server counts no tokens.
     pub(crate) written: u64,
+    /// The part of that which is arguments.
+    arguments: u64,
     pub(crate) usage: Usage,
     /// The output count in `usage` is the final one.
     pub(crate) output_counted: bool,
@@ -191,6 +193,15 @@ impl Progress {
         if !text.is_empty() {
             self.written += text.len() as u64;
             self.deltas.push_back(delta(text.to_owned()));
+        }
+    }
+
+    fn count_arguments(&mut self, bytes: usize) {
+        let before = self.arguments;
+        self.arguments += bytes as u64;
+        self.written += bytes as u64;
+        if self.arguments >> 10 > before >> 10 {
+            self.deltas.push_back(Delta::Arguments(self.arguments));
         }
     }
 

@@ -148,7 +148,7 @@ impl Decoder for Stream {
             }
             "function_call_arguments.delta" => {
                 self.find(&event, "function_call", false).streamed += delta;
-                progress.written += delta.len() as u64;
+                progress.count_arguments(delta.len());
             }
             "function_call_arguments.done" => {
                 let known = other_fields(

@@ -9,10 +9,12 @@ use pinfold_model::Model;
 use crate::agent::approvals::Approvals;
 use crate::agent::history::{Journal, Past, new_id};
 use crate::agent::outbox::Outbox;
+use crate::agent::output_schema::OutputSchema;
 use crate::agent::shared::{Shared, State};
+use crate::agent::tools::{fetch, offer, plan};
 use crate::agent::turn::{self, Agent};
 use crate::agent::{
-    AgentOptions, Budget, Error, ErrorKind, Event, History, Session, blocking, driver, lock,
+    AgentOptions, Budget, Error, ErrorKind, Event, History, Session, blocking, driver, lock, mcp,
 };
 
 /// Checked options, from which sessions are opened. Each has a sandbox of its own.
@@ -30,6 +32,7 @@ impl Client {
     pub fn new(options: AgentOptions) -> Result<Self, Error> {
         let model = Model::new(options.model.clone())?;
         check_price(&model, &options.session_budget()?)?;
+        output_schema(&options)?;
         Ok(Self {
             options,
             model,
@@ -104,6 +107,11 @@ pub(crate) fn unpriced(model: &Model) -> Error {
     Error::new(ErrorKind::InvalidOptions, message)
 }
 
+fn output_schema(options: &AgentOptions) -> Result<Option<OutputSchema>, Error> {
+    let schema = options.output_schema.as_ref();
+    schema.map(OutputSchema::compile).transpose()
+}
+
 fn assemble(options: AgentOptions, model: Model, stored: Option<String>) -> Result<Agent, Error> {
     let budget = options.session_budget()?;
     let outbox = Arc::<Outbox>::default();
@@ -123,6 +131,7 @@ fn assemble(options: AgentOptions, model: Model, stored: Option<String>) -> Resu
         (false, true) => (Journal::new(history()?, &id), Past::default()),
         (false, false) => (Journal::off(), Past::default()),
     };
+    toolbox.name_session(&id);
     budget.adopt(&id, &past.tally);
     let seen = std::mem::take(&mut past.seen).into_iter();
     let seen =
@@ -136,9 +145,7 @@ fn assemble(options: AgentOptions, model: Model, stored: Option<String>) -> Resu
         mode,
         resumed,
     });
-    past.notices
-        .drain(..)
-        .for_each(|text| outbox.send(Event::notice(text)));
+    (options.notices.iter().chain(&past.notices)).for_each(|text| outbox.notice(text));
     let state = State::new(model, &past);
     let shared = Shared {
         id,
@@ -147,8 +154,11 @@ fn assemble(options: AgentOptions, model: Model, stored: Option<String>) -> Resu
         outbox,
         approvals,
         journal,
+        schema: output_schema(&options)?,
+        servers: mcp::Servers::new(&options.mcp_servers),
         options,
-        servers: Default::default(),
+        guidance: Default::default(),
+        facts: Default::default(),
         state: state.into(),
         wake: Default::default(),
         closed: Default::default(),
@@ -183,5 +193,7 @@ fn open_toolbox(
     if options.max_child_depth > 0 {
         toolbox.add_tool(turn::child_tool())?;
     }
+    let fetch = fetch::tool(toolbox.sandbox(), options.tools.limits.bash_timeout);
+    ([plan::tool()].into_iter().chain(fetch)).for_each(|tool| offer(&toolbox, tool));
     Ok((toolbox, approvals))
 }

@@ -4,6 +4,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
+use futures_util::future::join;
 
 use super::mcp;
 use super::shared::{Shared, Turn, Work};
@@ -25,7 +26,7 @@ pub(crate) async fn drive(mut agent: Agent) {
 
 async fn serve(shared: &Arc<Shared>, agent: &mut Agent) {
     // The servers start at once, and a turn waits for them, since its tool list cannot change.
-    let connecting = mcp::connect_all(shared).shared();
+    let connecting = async { _ = join(shared.guidance(), mcp::connect_all(shared)).await }.shared();
     loop {
         let turn = shared.state().turn.clone();
         let Some(Turn { work, cancel }) = turn else {
@@ -39,10 +40,13 @@ async fn serve(shared: &Arc<Shared>, agent: &mut Agent) {
         tokio::select! {
             () = connecting.clone() => {}
             () = cancel.cancelled() => {}
+            () = async {}, if matches!(work, Work::Command(_)) => {}
         }
         let outcome = match work {
             Work::Converse => agent.run(cancel, Vec::new()).await.map(drop),
-            Work::Compact => agent.compact_now(cancel).await,
+            Work::Compact(focus) => agent.compact_now(cancel, &focus).await,
+            Work::Command(command) => agent.run_command(cancel, &command).await,
+            Work::Rewind(messages) => agent.rewind(cancel, messages).await,
         };
         let stored = shared.sync_history().await;
         shared.end_turn(outcome.and(stored.map_err(Stop::error)));

@@ -1,5 +1,6 @@
 //! What a session tells its application.
 
+use crate::agent::{Loaded, McpStatus};
 use crate::{Approval, Grant, Mode};
 use pinfold_model::Usage;
 use serde::Serialize;
@@ -23,6 +24,11 @@ pub enum Event {
         /// Whether it goes on from stored history.
         resumed: bool,
     },
+    /// Instructions, skills, commands or hooks were found: at the start, or in a subfolder that a call
+    /// has touched.
+    Loaded(Loaded),
+    /// An MCP server has begun to start, or is through with that.
+    McpServer(McpStatus),
     /// A message has left the queue and joined the conversation.
     #[non_exhaustive]
     User {
@@ -40,6 +46,12 @@ pub enum Event {
     Reasoning {
         /// The piece.
         text: String,
+    },
+    /// The model is writing long calls. There is one for each KiB.
+    #[non_exhaustive]
+    ToolInput {
+        /// The size of their arguments so far.
+        bytes: u64,
     },
     /// A tool call is about to be judged and run.
     #[non_exhaustive]
@@ -68,7 +80,7 @@ pub enum Event {
         name: String,
         /// Whether the call failed.
         is_error: bool,
-        /// The result's text, as the model gets it.
+        /// The result's text. A command's is JSON, which the model gets as plain text.
         text: String,
         /// What a writing tool changed, as a unified diff.
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -115,7 +127,7 @@ pub enum Event {
         #[serde(skip_serializing_if = "Option::is_none")]
         child: Option<String>,
     },
-    /// A request failed and will be sent again. What its reply had said so far is void.
+    /// A request failed, or its answer was sent back. What the reply had said so far is void.
     #[non_exhaustive]
     Retry {
         /// Which retry this is, from 1.
@@ -182,6 +194,11 @@ pub enum Event {
         /// What stopped the turn and what to do about it, unless it finished or was cancelled.
         #[serde(skip_serializing_if = "Option::is_none")]
         message: Option<String>,
+        /// How many calls of this turn were refused because they needed a yes and nobody could be asked.
+        unapproved_calls: u64,
+        /// The answer, if it fits the [output schema](crate::agent::AgentOptions::output_schema).
+        #[serde(skip_serializing_if = "Option::is_none")]
+        answer: Option<Value>,
     },
 }
 

@@ -13,6 +13,9 @@ const MOST_BYTES: usize = (5 << 20) / 4 * 3;
 /// A small file can claim any size.
 const MOST_DECODED_BYTES: u64 = 256 << 20;
 
+/// Of a file that is read to be attached.
+pub(crate) const LARGEST_FILE: usize = 32 << 20;
+
 /// The image under its true type, scaled down with a note if need be, or a note in its place.
 /// It blocks.
 pub(crate) fn image_parts(claimed_type: &str, bytes: &[u8]) -> Vec<Part> {
@@ -26,7 +29,11 @@ pub(crate) fn image_parts(claimed_type: &str, bytes: &[u8]) -> Vec<Part> {
     })
 }
 
-fn fit(bytes: &[u8]) -> ImageResult<Vec<Part>> {
+/// As [`image_parts`], with an error in place of the note.
+pub(crate) fn fit(bytes: &[u8]) -> ImageResult<Vec<Part>> {
+    if bytes.len() > LARGEST_FILE {
+        return Err(std::io::Error::other("it is larger than 32 MiB").into());
+    }
     let format = image::guess_format(bytes)?;
     let image = decode(bytes, format)?;
     let (width, height) = (image.width(), image.height());

@@ -21,18 +21,26 @@
 mod approvals;
 pub(crate) mod budget;
 mod client;
+mod compose;
 mod driver;
 mod error;
 mod event;
+mod facts;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
+mod guidance;
 mod history;
 mod image;
 mod mcp;
 mod options;
 mod outbox;
+mod output_schema;
 mod prompt;
 mod session;
 mod shared;
 mod system;
+mod tools;
 mod turn;
 
 use pinfold_policy::lock;
@@ -41,11 +49,9 @@ pub use budget::Budget;
 pub use client::Client;
 pub use error::{Error, ErrorKind};
 pub use event::{Event, Reason};
-#[cfg(any(test, feature = "fuzzing"))]
-#[doc(hidden)]
-pub use history::fuzzing;
-pub use history::{History, StoredSession};
-pub use mcp::McpServer;
+pub use guidance::{Loaded, SlashCommand};
+pub use history::{History, RewindPoint, StoredSession};
+pub use mcp::{McpServer, McpState, McpStatus};
 pub use options::AgentOptions;
 pub use outbox::Events;
 pub use pinfold_model::{ModelOptions, Price, Provider, Usage};

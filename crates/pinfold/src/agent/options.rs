@@ -18,6 +18,11 @@ pub struct AgentOptions {
     pub(crate) max_turns: Option<u64>,
     pub(crate) budget: Option<Budget>,
     pub(crate) instructions: Option<String>,
+    pub(crate) output_schema: Option<serde_json::Value>,
+    /// Their instructions, skills and commands. The project's are always read.
+    pub(crate) reads_users_files: bool,
+    /// What the settings have to tell the user of an agent.
+    pub(crate) notices: Vec<String>,
     pub(crate) mcp_servers: Vec<McpServer>,
     pub(crate) history: bool,
     pub(crate) answer_by_events: bool,
@@ -35,6 +40,9 @@ impl AgentOptions {
             max_turns: None,
             budget: None,
             instructions: None,
+            output_schema: None,
+            reads_users_files: false,
+            notices: Vec::new(),
             mcp_servers: Vec::new(),
             history: true,
             answer_by_events: false,
@@ -76,6 +84,13 @@ impl AgentOptions {
     /// Adds the application's own instructions to the system prompt.
     pub fn instructions(mut self, text: impl Into<String>) -> Self {
         self.instructions = Some(text.into());
+        self
+    }
+
+    /// Has each turn end in JSON that fits this JSON Schema, which
+    /// [`Event::Done`](crate::agent::Event::Done) then holds. Any other answer is sent back.
+    pub fn output_schema(mut self, schema: serde_json::Value) -> Self {
+        self.output_schema = Some(schema);
         self
     }
 

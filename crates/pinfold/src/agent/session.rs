@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::client::check_price;
 use super::shared::{Shared, Work};
-use super::{Budget, Error, Event, Events, Prompt, Reason};
+use super::{Budget, Error, Event, Events, McpStatus, Prompt, Reason, RewindPoint};
 use crate::review::Change;
 use crate::{Answer, Grant, Job, Mode, Toolbox};
 
@@ -92,6 +92,17 @@ impl Session {
         }
     }
 
+    /// Reads what a person typed as the terminal does. `/NAME ARGUMENTS` becomes that skill or command,
+    /// if there is one, and each image that `@PATH` names is attached, if the policy lets it be read.
+    pub async fn compose(&self, text: &str) -> Result<Prompt, Error> {
+        super::compose::compose(self.shared(), text).await
+    }
+
+    /// `text` as it would be sent and stored: less the model's keys and the secrets that Pinfold knows.
+    pub fn mask(&self, text: &str) -> String {
+        self.shared().mask(text)
+    }
+
     /// Sends a message and waits for the end of the turn. It reads the events and drops them.
     pub async fn run(&self, prompt: impl Into<Prompt>) -> Outcome {
         self.send(prompt);
@@ -144,8 +155,34 @@ impl Session {
 
     /// Replaces the conversation by a summary, as a turn of its own.
     pub fn compact(&self) {
-        self.shared()
-            .submit(|state| state.backlog.push_back(Work::Compact));
+        self.compact_on("");
+    }
+
+    /// As [`compact`](Self::compact), with a summary that keeps most about `focus`.
+    pub fn compact_on(&self, focus: impl Into<String>) {
+        self.enqueue(Work::Compact(focus.into()));
+    }
+
+    /// Runs a shell command that the user typed, as a turn of its own. It needs no yes in any mode,
+    /// and the sandbox, the deny list and hooks hold. The model sees it with the next message. The
+    /// id in its events starts with `user_`.
+    pub fn run_command(&self, command: impl Into<String>) {
+        self.enqueue(Work::Command(command.into()));
+    }
+
+    /// The user's messages since the last summary, oldest first.
+    pub fn rewind_points(&self) -> Vec<RewindPoint> {
+        self.shared().state().points.0.clone()
+    }
+
+    /// Takes the last `count` of those out of the conversation, and all that followed them, as a turn
+    /// of its own. It changes no file: see [`RewindPoint::step`].
+    pub fn rewind(&self, count: usize) {
+        self.enqueue(Work::Rewind(count));
+    }
+
+    fn enqueue(&self, work: Work) {
+        self.shared().submit(|state| state.backlog.push_back(work));
     }
 
     /// Stops the running turn, its commands and its children. Background jobs go on.
@@ -263,6 +300,11 @@ impl Session {
     /// The commands that were started with `background`, oldest first.
     pub fn jobs(&self) -> Vec<Job> {
         self.toolbox().jobs()
+    }
+
+    /// The MCP servers, in the order of the settings.
+    pub fn mcp_servers(&self) -> Vec<McpStatus> {
+        self.shared().servers.statuses()
     }
 
     /// The tools that the agent calls. The application can call them too.

@@ -5,13 +5,16 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::{Cancel, Toolbox};
 use pinfold_model::Model;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, OnceCell};
 
 use crate::agent::approvals::Approvals;
 use crate::agent::budget::Tally;
-use crate::agent::history::{Journal, Past};
+use crate::agent::facts::Facts;
+use crate::agent::guidance::Guidance;
+use crate::agent::history::{Journal, Past, Points};
 use crate::agent::mcp::Servers;
 use crate::agent::outbox::Outbox;
+use crate::agent::output_schema::OutputSchema;
 use crate::agent::turn::Stop;
 use crate::agent::{AgentOptions, Budget, Event, Prompt, Reason, lock};
 
@@ -25,6 +28,10 @@ pub(crate) struct Shared {
     pub(crate) approvals: Option<Arc<Approvals>>,
     pub(crate) journal: Journal,
     pub(crate) servers: Servers,
+    pub(crate) guidance: OnceCell<Arc<Guidance>>,
+    /// As they were before the session's first request.
+    pub(crate) facts: OnceCell<Facts>,
+    pub(crate) schema: Option<OutputSchema>,
     pub(crate) state: Mutex<State>,
     pub(crate) wake: Notify,
     pub(crate) closed: Cancel,
@@ -45,6 +52,13 @@ pub(crate) struct State {
     pub(crate) backlog: VecDeque<Work>,
     /// In this turn.
     pub(crate) children_started: usize,
+    /// In this turn.
+    pub(crate) unapproved_calls: u64,
+    /// This turn's, once the output schema has passed it.
+    pub(crate) answer: Option<serde_json::Value>,
+    pub(crate) points: Points,
+    /// The latest step of undo that `points` knows of.
+    pub(crate) step: Option<u64>,
 }
 
 #[derive(Clone)]
@@ -53,10 +67,15 @@ pub(crate) struct Turn {
     pub(crate) cancel: Cancel,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) enum Work {
     Converse,
-    Compact,
+    /// With what the summary should dwell on, which may be empty.
+    Compact(String),
+    /// A shell command of the user's.
+    Command(String),
+    /// By so many of the user's messages.
+    Rewind(usize),
 }
 
 impl State {
@@ -71,6 +90,10 @@ impl State {
             turn: None,
             backlog: VecDeque::new(),
             children_started: 0,
+            unapproved_calls: 0,
+            answer: None,
+            points: past.points.clone(),
+            step: None,
         }
     }
 
@@ -96,6 +119,17 @@ impl State {
 impl Shared {
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {
         lock(&self.state)
+    }
+
+    /// For the user's own words.
+    pub(crate) fn mask(&self, text: &str) -> String {
+        let (sandbox, model) = (self.toolbox.sandbox(), self.state().model.clone());
+        sandbox
+            .secrets()
+            .look_around([sandbox.policy().workspace()]);
+        // A token that the workspace does not have yet was pasted for the model to use.
+        let secrets = sandbox.secrets().known();
+        secrets.mask(&model.mask_keys(text.to_owned())).into_owned()
     }
 
     /// Adds work to the state, and starts a turn unless one is running.
@@ -124,6 +158,8 @@ impl Shared {
             session,
             cost_usd,
             message,
+            unapproved_calls: std::mem::take(&mut state.unapproved_calls),
+            answer: state.answer.take(),
         });
         state.start_next();
     }

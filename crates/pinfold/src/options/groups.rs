@@ -8,7 +8,7 @@ use pinfold_policy::{PathEntry, Source, Variables};
 use pinfold_sandbox::Backend;
 
 use crate::toolbox::output::Size;
-use crate::{Error, Mode, Tool, undo};
+use crate::{Error, Hook, Mode, Tool, undo};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct PathRules {
@@ -91,6 +91,8 @@ pub(crate) struct PermissionRules {
     pub(crate) deny_commands: Vec<String>,
     pub(crate) workspace_writes: bool,
     pub(crate) tools: Vec<String>,
+    pub(crate) plan_commands: bool,
+    pub(crate) hooks: Vec<Hook>,
 }
 
 #[derive(Clone, Default)]

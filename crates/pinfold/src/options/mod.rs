@@ -18,7 +18,7 @@ pub(crate) use self::groups::{Limits, PermissionRules, Surface};
 pub(crate) use self::secrets::SecretRules;
 use crate::approval::Approver;
 use crate::event::Observer;
-use crate::{Answer, Approval, Backend, Event, Mode, Tool};
+use crate::{Answer, Approval, Backend, Event, Hook, Mode, Tool};
 
 /// The policy and limits of a sandbox and, for a toolbox, its tools.
 ///
@@ -350,6 +350,20 @@ impl Options {
     /// Refuses commands that start with these words, in every mode.
     pub fn deny_command(mut self, rule: impl Into<String>) -> Self {
         self.permissions.deny_commands.push(rule.into());
+        self
+    }
+
+    /// Gives Plan mode `bash`, for the commands that need no yes, such as `git log`. They run sealed,
+    /// so without a sandbox this does nothing.
+    pub fn plan_commands(mut self, allow: bool) -> Self {
+        self.permissions.plan_commands = allow;
+        self
+    }
+
+    /// Adds a hook. Those of one event run in the order in which they were added.
+    pub fn hook(mut self, mut hook: Hook) -> Self {
+        hook.source = self.source.clone();
+        self.permissions.hooks.push(hook);
         self
     }
 

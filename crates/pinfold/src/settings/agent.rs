@@ -10,7 +10,7 @@ use super::keys::{
     STALL_TIMEOUT_MS,
 };
 use super::table::Table;
-use super::{Settings, Value, mcp};
+use super::{Entry, Settings, Value, imported, mcp};
 use crate::agent::{AgentOptions, Client, Error, McpServer, ModelOptions, Price, Session};
 
 /// A stored session.
@@ -32,6 +32,8 @@ impl Settings {
             },
             max_turns: self.entries.count(&MAX_TURNS),
             mcp_servers: self.mcp_servers(),
+            reads_users_files: self.loader.reads_files,
+            notices: self.agent_notices.clone(),
             ..AgentOptions::new(self.options(), self.model_options())
         }
     }
@@ -84,12 +86,28 @@ impl Settings {
 
     /// The MCP servers that are enabled.
     pub fn mcp_servers(&self) -> Vec<McpServer> {
-        let enabled = |value: &Value| match value {
-            Value::Table(it) if it.entries.switch(&mcp::ENABLED) != Some(false) => Some(server(it)),
-            _ => None,
+        let enabled = |entry: &Entry| {
+            let table = entry.value.table()?;
+            let is_on = table.entries.switch(&mcp::ENABLED) != Some(false);
+            is_on.then(|| match imported::has_variables(&entry.source) {
+                true => self.expanded_server(table),
+                false => server(table, str::to_owned),
+            })
         };
-        let entries = self.entries.all(&MCP_SERVERS);
-        entries.filter_map(|entry| enabled(&entry.value)).collect()
+        self.entries.all(&MCP_SERVERS).filter_map(enabled).collect()
+    }
+
+    fn expanded_server(&self, table: &Table) -> McpServer {
+        let lookup = |name: &str| Some(self.variable(name)?.to_string_lossy().into_owned());
+        let mut unset = None;
+        let mut server = server(table, |text| {
+            imported::expand(text, lookup).unwrap_or_else(|name| {
+                unset.get_or_insert(name);
+                String::new()
+            })
+        });
+        server.flaw = unset.map(|name| format!("it needs the variable {name}, which is not set"));
+        server
     }
 
     /// The stored session that `--resume` or `--continue` names.
@@ -112,20 +130,24 @@ impl Client {
     }
 }
 
-fn server(Table { name, entries, .. }: &Table) -> McpServer {
+/// `fill` is applied to each text that may name variables.
+fn server(Table { name, entries, .. }: &Table, mut fill: impl FnMut(&str) -> String) -> McpServer {
     let mut server = match entries.text(&mcp::COMMAND) {
-        Some(command) => McpServer::stdio(name, command, entries.texts(&mcp::ARGS)),
-        None => McpServer::http(name, entries.text(&mcp::URL).unwrap_or_default()),
+        Some(command) => {
+            let args = Vec::from_iter(entries.texts(&mcp::ARGS).map(&mut fill));
+            McpServer::stdio(name, fill(command), args)
+        }
+        None => McpServer::http(name, fill(entries.text(&mcp::URL).unwrap_or_default())),
     };
     for (name, value) in entries
         .texts(&mcp::HEADERS)
         .flat_map(|it| it.split_once(':'))
     {
-        server = server.header(name, value.trim());
+        server = server.header(name, fill(value.trim()));
     }
     for rule in entries.texts(&mcp::ENV) {
         server = match rule.split_once('=') {
-            Some((name, value)) => server.env(name, value),
+            Some((name, value)) => server.env(name, fill(value)),
             None => server.pass_env(rule),
         };
     }

@@ -27,8 +27,8 @@ pub struct Settings {
     pub(crate) files: Vec<PathBuf>,
     pub(crate) notices: Vec<String>,
     pub(crate) own_base_urls: Vec<String>,
-    pub(crate) project: Option<Project>,
-    pub(crate) is_trusted: bool,
+    pub(crate) agent_notices: Vec<String>,
+    pub(crate) projects: Vec<Project>,
 }
 
 impl Settings {
@@ -58,6 +58,11 @@ impl Settings {
         &self.loader.variables
     }
 
+    /// Where Pinfold keeps what it records for the user. Tools and commands cannot see it.
+    pub fn state_folder(&self) -> Option<&Path> {
+        self.user_dirs.as_ref().map(UserDirs::state)
+    }
+
     /// The files that were loaded, lowest first.
     pub fn files(&self) -> &[PathBuf] {
         &self.files
@@ -66,6 +71,12 @@ impl Settings {
     /// What the user should be told, each on one line that is safe to print.
     pub fn notices(&self) -> &[String] {
         &self.notices
+    }
+
+    /// What was left out of the project's `.mcp.json` and `.claude` settings, and why. An agent's
+    /// session gives these as notices by itself.
+    pub fn agent_notices(&self) -> &[String] {
+        &self.agent_notices
     }
 
     /// A key's values with their sources: its default when no layer sets it, or else nothing.
@@ -77,14 +88,20 @@ impl Settings {
         entries
     }
 
-    /// The project's settings, when they would widen something and so were partly ignored.
-    pub fn untrusted(&self) -> Option<&Project> {
-        self.project.as_ref().filter(|_| !self.is_trusted)
+    /// The project's files that widen something, or would with trust: its settings, `.mcp.json`, and
+    /// the hooks in `.claude`.
+    pub fn projects(&self) -> &[Project] {
+        &self.projects
     }
 
-    /// The project's settings, when they widen something with the user's consent.
+    /// The first of those that is not trusted, and so was partly ignored.
+    pub fn untrusted(&self) -> Option<&Project> {
+        self.projects.iter().find(|it| !it.is_trusted)
+    }
+
+    /// The first of those that is trusted.
     pub fn trusted(&self) -> Option<&Project> {
-        self.project.as_ref().filter(|_| self.is_trusted)
+        self.projects.iter().find(|it| it.is_trusted)
     }
 
     /// The top of the git repository that the workspace is only a part of, if nothing says yet

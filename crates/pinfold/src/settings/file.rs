@@ -9,7 +9,7 @@ use encoding_rs::{Encoding, UTF_8};
 use pinfold_files::{Dir, Draft, Staged, attributes, encode};
 use rustix::fs::{Mode, OFlags};
 
-const MAX_BYTES: u64 = 256 * 1024;
+pub(super) const MAX_BYTES: u64 = 256 * 1024;
 
 /// Reads a file that a stranger may have made anything: a FIFO, a device, a link to either.
 ///

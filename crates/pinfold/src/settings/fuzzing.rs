@@ -6,7 +6,7 @@ use std::path::Path;
 use pinfold_policy::Source;
 
 use super::file::Text;
-use super::{Base, Entry, Node, layer, overrides};
+use super::{Base, Entry, Node, imported, layer, overrides};
 
 /// A settings file. Saving its text again keeps it, and its values read back from JSON.
 pub fn file(input: &[u8]) -> Option<()> {
@@ -25,6 +25,20 @@ pub fn flags(input: &[u8]) -> Option<()> {
     let entries = overrides::from_arguments(&arguments, base()).ok()?;
     entries.iter().for_each(reads_back);
     Some(())
+}
+
+/// `.mcp.json` or Claude Code's settings. They give nothing but servers and hooks.
+pub fn foreign_file(input: &[u8]) -> Option<()> {
+    let text = Text::decode(input).ok()?;
+    let root = Node::from_json_file(Path::new("/.mcp.json"), &text).ok()?;
+    let settings = (imported::FILES.iter()).flat_map(|(_, translate)| translate(&root));
+    let entries = settings.flat_map(|it| layer::read(&it?, base())).flatten();
+    let entries = Vec::from_iter(entries);
+    for entry in &entries {
+        assert!(["mcp_servers", "hooks"].contains(&entry.key.name()));
+        reads_back(entry);
+    }
+    entries.first().map(drop)
 }
 
 fn reads_back(entry: &Entry) {
@@ -54,4 +68,5 @@ fn base() -> Base<'static> {
 fn the_checks_hold_near_their_seeds() {
     pinfold_testkit::near_seeds("rules", b's', file);
     pinfold_testkit::near_seeds("rules", b'f', flags);
+    pinfold_testkit::near_seeds("rules", b'j', foreign_file);
 }

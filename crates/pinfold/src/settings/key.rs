@@ -49,6 +49,7 @@ pub(crate) enum Kind {
     Model,
     Servers,
     Sources,
+    Hooks,
 }
 
 /// The values that an untrusted project may set. Any other value widens.

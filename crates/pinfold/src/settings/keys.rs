@@ -4,7 +4,7 @@ use crate::toolbox::BUILT_IN_TOOLS;
 
 use crate::settings::key::Key;
 use crate::settings::key::Kind::{
-    Choice, CommandRule, Count, Dollars, Header, Host, Model, Path, Port, Price, RefPattern,
+    Choice, CommandRule, Count, Dollars, Header, Hooks, Host, Model, Path, Port, Price, RefPattern,
     Secret, Servers, Size, Sources, Subset, Switch, Text, Times, Variable,
 };
 use crate::settings::key::Restricts::{Always, WhenLess, WhenOff, WhenOn};
@@ -138,6 +138,8 @@ keys! {
         .flag("allow-command", "RULE");
     DENY_COMMANDS = Key::list("commands.deny", CommandRule, "Refuse commands that start with these words")
         .flag("deny-command", "RULE").restricts(Always);
+    PLAN_COMMANDS = Key::permission("commands.in_plan", "Let Plan mode run the commands that need no yes, such as git log, sealed")
+        .switch("plan-commands");
 
     APPROVE_WRITES = Key::permission("approvals.workspace_writes", "In Create mode, write in the workspace without asking");
     APPROVE_TOOLS = Key::list("approvals.tools", Text, "In Create mode, run these custom or MCP tools without asking");
@@ -154,6 +156,8 @@ keys! {
         .flag("bash-timeout-max-ms", "N").var("BASH_TIMEOUT_MAX_MS").default("600000");
 
     SECRET_SOURCES = Key::list("secret_sources", Sources, "Where the values of secrets come from, by name");
+
+    HOOKS = Key::list("hooks", Hooks, "Commands that are consulted around tool calls and at the end of a turn, by name");
 
     MCP_SERVERS = Key::list("mcp_servers", Servers, "MCP servers whose tools the agent gets, by name")
         .for_agent();

@@ -7,7 +7,7 @@ use super::error::{nearest, quoted};
 use super::key::Kind;
 use super::keys::WORKSPACE;
 use super::tree::Data;
-use super::{Base, Entry, Error, Key, Node, Result, Value, keys, mcp, secret_source};
+use super::{Base, Entry, Error, Key, Node, Result, Value, hook, keys, mcp, secret_source};
 
 /// The newest format of settings that this release reads.
 pub(crate) const VERSION: u32 = 1;
@@ -136,6 +136,7 @@ impl<'a> Reader<'a> {
             Data::Table(tables) if key.kind.is_tables() => {
                 let (noun, read): (_, fn(_, _, _, _) -> _) = match key.kind {
                     Kind::Servers => ("server", mcp::read),
+                    Kind::Hooks => ("hook", hook::read),
                     _ => ("source", secret_source::read),
                 };
                 let entries = tables.iter().map(|(name, node)| {

@@ -26,7 +26,7 @@ use super::{Base, Entry, Error, Node, Result, Settings, Value, file, layer, over
 pub struct Loader {
     current_folder: PathBuf,
     pub(crate) variables: Variables,
-    reads_files: bool,
+    pub(crate) reads_files: bool,
     reads_variables: bool,
     defaults: Vec<OsString>,
     json: Option<serde_json::Value>,
@@ -131,8 +131,8 @@ impl Loader {
             files: Vec::new(),
             notices: Vec::new(),
             own_base_urls: Vec::new(),
-            project: None,
-            is_trusted: false,
+            agent_notices: Vec::new(),
+            projects: Vec::new(),
         };
         if let Some(user) = user {
             settings.add_user_layer(layer::read(&user.root, base)?);
@@ -146,6 +146,7 @@ impl Loader {
             let config_root = chosen.last().and_then(|entry| entry.value.path());
             let folder = config_root.map_or_else(|| workspace.join(".pinfold"), Path::to_owned);
             settings.add_project(folder.join("config.toml"), base)?;
+            settings.add_imported(base);
         }
         settings.add_variables(variables, &self.current_folder);
         settings.add_own_layer(json);

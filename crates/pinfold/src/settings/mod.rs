@@ -14,6 +14,8 @@ mod file;
 #[cfg(any(test, feature = "fuzzing"))]
 #[doc(hidden)]
 pub mod fuzzing;
+mod hook;
+mod imported;
 mod key;
 mod keys;
 mod layer;

@@ -9,7 +9,7 @@ use crate::settings::Settings;
 use crate::settings::entry::{Entries, Entry};
 use crate::settings::key::Key;
 use crate::settings::value::Value;
-use crate::settings::{keys, secret_source};
+use crate::settings::{hook, keys, secret_source};
 
 pub(crate) fn from_settings(settings: &Settings) -> Options {
     let options = Options::new(settings.workspace()).variables(settings.variables().iter());
@@ -94,6 +94,8 @@ pub(crate) fn from_settings(settings: &Settings) -> Options {
         .set(&keys::UNDO_MAX_DAYS, days, Options::undo_max_age)
         .set(&keys::ALLOW_COMMANDS, text, Options::allow_command)
         .set(&keys::DENY_COMMANDS, text, Options::deny_command)
+        .set(&keys::PLAN_COMMANDS, switch, Options::plan_commands)
+        .set(&keys::HOOKS, Value::table, hook::apply)
         .set(
             &keys::APPROVE_WRITES,
             switch,

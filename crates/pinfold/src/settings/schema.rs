@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::key::Kind;
 use super::layer::{VERSION, WORKSPACES};
-use super::{Entry, Key, keys, mcp, secret_source};
+use super::{Entry, Key, hook, keys, mcp, secret_source};
 
 /// The schema of `config.toml`, in draft 7, which the TOML language servers read.
 pub fn json_schema() -> Value {
@@ -100,6 +100,11 @@ fn of_kind(kind: Kind) -> Value {
             "propertyNames": { "pattern": "^[A-Za-z_][A-Za-z0-9_]*$" },
             "additionalProperties": object(secret_source::ALL),
         }),
+        Kind::Hooks => {
+            let mut hook = object(hook::ALL);
+            hook["required"] = json!(["event", "command"]);
+            json!({ "type": "object", "additionalProperties": hook })
+        }
         Kind::Servers => {
             let mut server = object(mcp::ALL);
             server["oneOf"] = json!([{ "required": ["command"] }, { "required": ["url"] }]);

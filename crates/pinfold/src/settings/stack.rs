@@ -85,32 +85,47 @@ impl Settings {
         below.make_way_for(&layer);
         let widens = |entry: &Entry| below.is_widened_by(entry);
         let widening: Vec<_> = layer.iter().filter(|it| widens(it)).cloned().collect();
-        if !widening.is_empty() {
-            let keys = names(&widening);
-            let records = self.user_dirs.as_ref().map(UserDirs::trust);
-            let project = Project::new(base.folder, &path, &bytes, widening, records.as_deref());
-            let standing = project.standing();
-            if let Standing::NewerRecord(version) = standing {
-                self.notice(format_args!(
-                    "the record of trust in {} is in version {version} of the format, which this \
-                     Pinfold cannot read; upgrade it, or trust the file again",
-                    path.display()
-                ));
-            }
-            self.is_trusted = standing == Standing::Trusted;
-            self.project = Some(project);
-            if !self.is_trusted {
-                layer.retain(|entry| !widens(entry));
-                self.notice(format_args!(
-                    "{} is not trusted, so what it widens is ignored ({keys}); review it with \
-                     `pinfold trust`",
-                    path.display()
-                ));
-            }
+        if !widening.is_empty()
+            && let Err(notices) = self.judge_project(&path, &bytes, widening, base)
+        {
+            layer.retain(|entry| !widens(entry));
+            self.notices.extend(notices);
         }
         self.entries.merge(layer);
         self.files.push(path);
         Ok(())
+    }
+
+    /// Lists a file that widens. Unless it is trusted, the error has what the user should be told.
+    pub(super) fn judge_project(
+        &mut self,
+        path: &Path,
+        bytes: &[u8],
+        widening: Vec<Entry>,
+        base: Base<'_>,
+    ) -> std::result::Result<(), Vec<String>> {
+        let (keys, records) = (
+            names(&widening),
+            self.user_dirs.as_ref().map(UserDirs::trust),
+        );
+        let mut project = Project::new(base.folder, path, bytes, widening, records.as_deref());
+        let (standing, path) = (project.standing(), path.display());
+        project.is_trusted = standing == Standing::Trusted;
+        self.projects.push(project);
+        let newer = match standing {
+            Standing::Trusted => return Ok(()),
+            Standing::Untrusted => None,
+            Standing::NewerRecord(version) => Some(format!(
+                "the record of trust in {path} is in version {version} of the format, which this \
+                 Pinfold cannot read; upgrade it, or trust the file again"
+            )),
+        };
+        let ignored = format!(
+            "{path} is not trusted, so what it widens is ignored ({keys}); review it with \
+             `pinfold trust`"
+        );
+        let notices = newer.into_iter().chain([ignored]);
+        Err(notices.map(|it| visible(&it).into_owned()).collect())
     }
 
     pub(crate) fn add_variables(&mut self, layer: Vec<Entry>, current_folder: &Path) {

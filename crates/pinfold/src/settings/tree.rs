@@ -1,9 +1,11 @@
 //! One shape for TOML and JSON, so that both are checked by the same code.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
 
 use pinfold_policy::Source;
+use serde_json::value::RawValue;
 use toml_edit::{Document, Item, TableLike};
 
 use super::file::Text;
@@ -13,11 +15,13 @@ use super::{Error, Result};
 const MAX_JSON_DEPTH: usize = 8;
 
 /// Data, and where it was written.
+#[derive(Clone)]
 pub(crate) struct Node {
     pub(crate) data: Data,
     pub(crate) source: Source,
 }
 
+#[derive(Clone)]
 pub(crate) enum Data {
     Bool(bool),
     Number(String),
@@ -30,10 +34,7 @@ pub(crate) enum Data {
 
 impl Node {
     pub(crate) fn from_toml(path: &Path, text: &Text) -> Result<Self> {
-        let file = TomlFile {
-            path,
-            line_ends: memchr::memchr_iter(b'\n', text.as_str().as_bytes()).collect(),
-        };
+        let file = File::new(path, text);
         let document = Document::parse(text.as_str()).map_err(|error| {
             let near = (error.span()).and_then(|span| text.as_str().get(span.start..));
             let hint = near.and_then(look_alike).unwrap_or_default();
@@ -48,6 +49,22 @@ impl Node {
 
     pub(crate) fn from_json(json: &serde_json::Value, source: &Source) -> Self {
         json_node(json, source, 0)
+    }
+
+    pub(crate) fn from_json_file(path: &Path, text: &Text) -> Result<Self> {
+        let file = File::new(path, text);
+        let root = serde_json::from_str(text.as_str()).and_then(|root| file.json(root, 0));
+        root.map_err(|error| {
+            let (path, line) = (path.into(), error.line().max(1));
+            let cause = format_args!("not valid JSON: {error}");
+            Error::at(&Source::File { path, line }, cause)
+        })
+    }
+
+    /// Other data, from the same place.
+    pub(crate) fn holding(&self, data: Data) -> Self {
+        let source = self.source.clone();
+        Self { data, source }
     }
 
     /// Completes "not …".
@@ -98,13 +115,48 @@ fn json_node(json: &serde_json::Value, source: &Source, depth: usize) -> Node {
     }
 }
 
-/// The parser bounds nesting, so the recursion here is bounded too.
-struct TomlFile<'a> {
+/// The TOML parser bounds nesting, so the recursion here is bounded too.
+struct File<'a> {
     path: &'a Path,
+    text: &'a str,
     line_ends: Vec<usize>,
 }
 
-impl TomlFile<'_> {
+impl<'a> File<'a> {
+    fn new(path: &'a Path, text: &'a Text) -> Self {
+        let text = text.as_str();
+        Self {
+            path,
+            text,
+            line_ends: memchr::memchr_iter(b'\n', text.as_bytes()).collect(),
+        }
+    }
+
+    /// A raw value is a slice of the file, which tells its line.
+    fn json(&self, raw: &RawValue, depth: usize) -> serde_json::Result<Node> {
+        let start = |raw: &RawValue| raw.get().as_ptr().addr() - self.text.as_ptr().addr();
+        let (text, source) = (raw.get(), self.source(Some(start(raw)..self.text.len())));
+        let data = match text.as_bytes().first() {
+            _ if depth > MAX_JSON_DEPTH => Data::Other("deeply nested data"),
+            Some(b'[') => {
+                let items: Vec<&RawValue> = serde_json::from_str(text)?;
+                let items = items.into_iter().map(|item| self.json(item, depth + 1));
+                Data::List(items.collect::<serde_json::Result<_>>()?)
+            }
+            Some(b'{') => {
+                let members: HashMap<String, &RawValue> = serde_json::from_str(text)?;
+                let mut members = Vec::from_iter(members);
+                members.retain(|(_, value)| value.get() != "null");
+                members.sort_by_key(|(_, value)| start(value));
+                let read = |(name, value)| Ok((name, self.json(value, depth + 1)?));
+                let members = members.into_iter().map(read);
+                Data::Table(members.collect::<serde_json::Result<_>>()?)
+            }
+            _ => json_node(&text.parse()?, &source, depth).data,
+        };
+        Ok(Node { data, source })
+    }
+
     fn source(&self, span: Option<Range<usize>>) -> Source {
         let offset = span.map_or(0, |span| span.start);
         let line = self.line_ends.partition_point(|end| *end < offset) + 1;

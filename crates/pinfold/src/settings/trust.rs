@@ -21,6 +21,7 @@ pub struct Project {
     record: Record,
     /// Absent when there is no place for it that the project cannot reach.
     record_path: Option<PathBuf>,
+    pub(crate) is_trusted: bool,
 }
 
 /// One value that widens. It displays on one line, safely, with where its paths really lead.
@@ -75,7 +76,13 @@ impl Project {
             record_path: (records.filter(|folder| !lies_inside(folder, workspace)))
                 .map(|folder| folder.join(name)),
             widenings,
+            is_trusted: false,
         }
+    }
+
+    /// Whether the user had trusted this content when it was loaded.
+    pub fn is_trusted(&self) -> bool {
+        self.is_trusted
     }
 
     /// The settings file.

@@ -100,14 +100,14 @@ impl Kind {
                 as_text(true)
             }
             Self::CommandRule => as_text(parses_as::<Rule>(text)?),
-            Self::Path | Self::Servers | Self::Sources => None,
+            Self::Path | Self::Servers | Self::Sources | Self::Hooks => None,
         };
         value.ok_or_else(|| format!("expected {}, not {}", self.expected(), quoted(text)))
     }
 
     /// Whether the value is tables that the user names.
     pub(crate) fn is_tables(self) -> bool {
-        matches!(self, Self::Servers | Self::Sources)
+        matches!(self, Self::Servers | Self::Sources | Self::Hooks)
     }
 
     /// Completes "expected …".
@@ -130,6 +130,7 @@ impl Kind {
             Self::Secret => "NAME@HOST[:PORT], or a preset such as @npm",
             Self::RefPattern => "a pattern of branches, such as agent/*",
             Self::Sources => "a table for each secret, such as [secret_sources.NAME]",
+            Self::Hooks => "a table for each hook, such as [hooks.NAME]",
             Self::CommandRule => "a command's leading words, such as `cargo test`",
             Self::Model => "PROVIDER/NAME, such as ollama/NAME",
             Self::Servers => "a table for each server, such as [mcp_servers.NAME]",

@@ -23,6 +23,8 @@ pub struct Call {
     pub(crate) wants_diff: bool,
     pub(crate) before_write: Option<Hook>,
     pub(crate) extension: Extension,
+    /// The user typed the command, so no mode stands in its way. All else does.
+    pub(crate) is_users: bool,
 }
 
 /// Those who follow a command's output.

@@ -1,5 +1,5 @@
 //! The one path that every call takes:
-//! surface → arguments → verdict → approval → run → mask → cap.
+//! surface → arguments → hooks → verdict → approval → run → hooks → mask → cap.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::{arguments, shell};
 use crate::toolbox::Inner;
 use crate::toolbox::output::{self, Size};
-use crate::toolbox::permissions::Decision;
+use crate::toolbox::permissions::{Decision, not_in_plan};
 use crate::toolbox::tool::{Handler, Pending, Reader};
 use crate::{Answer, Approval, Call, Content, Mode, Tool, ToolResult, lock};
 
@@ -67,10 +67,11 @@ impl Inner {
             arguments,
             &tool.definition.input_schema,
         )?);
+        let advice = self.hooks_before(&tool, &arguments, call).await?;
         let mut attempts = 1;
-        loop {
-            let (work, approval) = self.prepare(&tool, &arguments).await?;
-            if let Some(approval) = approval {
+        let result = loop {
+            let (work, approval) = self.prepare(&tool, &arguments, self.mode_of(call)).await?;
+            if let Some(approval) = advice.approval(approval, name, &arguments) {
                 self.ask(approval, call).await?;
             }
             if let Some(hook) = call.before_write.take_if(|_| self.may_write(&work)) {
@@ -78,12 +79,17 @@ impl Inner {
             }
             // Both can take long enough for the user to cancel, or to switch to Plan.
             self.find(name, call)?;
+            if self.mode_of(call) == Mode::Plan && self.may_write(&work) {
+                return Err(not_in_plan());
+            }
             match self.run(&tool, work, &arguments, call).await? {
-                Outcome::Done(result) => return Ok(result),
+                Outcome::Done(result) => break result,
                 Outcome::Stale(error) if attempts == MOST_ATTEMPTS => return Err(error),
                 Outcome::Stale(_) => attempts += 1,
             }
-        }
+        };
+        let commented = self.hooks_after(&tool, &arguments, call, advice, result);
+        Ok(commented.await)
     }
 
     /// For the log, and for the user to lift.
@@ -104,8 +110,15 @@ impl Inner {
         if call.cancel.is_cancelled() || self.closed.is_cancelled() {
             return Err(aborted());
         }
-        let mode = lock(&self.permissions).mode;
+        let mode = self.mode_of(call);
         lock(&self.registry).find(name, mode)
+    }
+
+    fn mode_of(&self, call: &Call) -> Mode {
+        match call.is_users {
+            true => Mode::Chug,
+            false => lock(&self.permissions).mode,
+        }
     }
 
     /// Works out what the call will do and whether that needs a yes. It changes nothing.
@@ -113,6 +126,7 @@ impl Inner {
         &self,
         tool: &Tool,
         arguments: &Value,
+        mode: Mode,
     ) -> Result<(Work, Option<Approval>), ToolError> {
         let name = &tool.definition.name;
         Ok(match &tool.handler {
@@ -133,7 +147,8 @@ impl Inner {
                 let policy = self.sandbox.paths().current();
                 let command = self.shell.prepare(arguments, &policy)?;
                 let context = command.context(&policy);
-                let decision = lock(&self.permissions).for_command(command.text(), &context)?;
+                let decision =
+                    lock(&self.permissions).for_command(command.text(), &context, mode)?;
                 match decision {
                     Decision::Free => (Work::Command(command), None),
                     Decision::Sealed => (Work::Command(command.sealed()), None),
@@ -336,7 +351,7 @@ impl Inner {
     }
 
     /// Runs blocking file work under the policy as it is now.
-    async fn with_files<T: Send + 'static>(
+    pub(super) async fn with_files<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Files) -> T + Send + 'static,
     ) -> Result<T, ToolError> {
@@ -344,7 +359,7 @@ impl Inner {
         blocking(move || sandbox.refresh().map(|()| work(&files))).await?
     }
 
-    async fn unless_stopped<T>(
+    pub(super) async fn unless_stopped<T>(
         &self,
         call: &Call,
         work: impl Future<Output = T>,

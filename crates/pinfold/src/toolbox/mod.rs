@@ -3,6 +3,7 @@
 mod arguments;
 mod call;
 mod dispatch;
+mod hooks;
 pub(crate) mod output;
 mod permissions;
 mod progress;
@@ -23,6 +24,11 @@ use serde_json::Value;
 #[cfg(feature = "agent")]
 pub(crate) use self::call::Extension;
 pub use self::call::{Call, Cancel};
+#[cfg(feature = "agent")]
+pub(crate) use self::dispatch::{aborted, blocking};
+use self::hooks::Hooks;
+pub(crate) use self::hooks::Matcher;
+pub use self::hooks::{Hook, HookEvent};
 use self::output::Spills;
 use self::permissions::Permissions;
 pub use self::progress::Progress;
@@ -47,6 +53,7 @@ struct Inner {
     sandbox: Sandbox,
     registry: Mutex<Registry>,
     permissions: Mutex<Permissions>,
+    hooks: Hooks,
     approver: Option<Approver>,
     files: Files,
     shell: Shell,
@@ -60,15 +67,20 @@ impl Toolbox {
     pub fn new(options: Options) -> Result<Self, Error> {
         let limits = options.limits.checked()?;
         let permissions = Permissions::new(&options.permissions)?;
-        let registry = Registry::new(options.surface.clone(), options.execution.session, &limits)?;
+        let mut registry =
+            Registry::new(options.surface.clone(), options.execution.session, &limits)?;
+        let hooks = Hooks::new(&options.permissions.hooks)?;
+        let plan_commands = options.permissions.plan_commands;
         let approver = options.approver.clone();
         let sandbox = Sandbox::new(options)?;
+        registry.has_bash_in_plan = plan_commands && sandbox.is_confined();
         let spills = Spills::new(sandbox.clone());
         Ok(Self(Arc::new(Inner {
             files: sandbox.files(limits, registry.runs_commands()),
             shell: Shell::new(sandbox.clone(), spills.clone(), limits),
             registry: Mutex::new(registry),
             permissions: Mutex::new(permissions),
+            hooks,
             approver,
             closed: Cancel::new(),
             sandbox,
@@ -111,6 +123,20 @@ impl Toolbox {
     #[cfg(feature = "agent")]
     pub(crate) fn remove_tool(&self, name: &str) {
         lock(&self.0.registry).remove(name);
+    }
+
+    /// Gives hooks the id of the session that they serve.
+    pub(crate) fn name_session(&self, id: &str) {
+        let _ = self.0.hooks.session.set(id.to_owned());
+    }
+
+    /// Consults the hooks for the end of a turn. Returns their objections, and their failures.
+    pub(crate) async fn stop_hooks(
+        &self,
+        answer: &str,
+        is_repeat: bool,
+    ) -> Vec<Result<String, String>> {
+        self.0.hooks_at_stop(answer, is_repeat).await
     }
 
     /// The workspace, resolved through symlinks.

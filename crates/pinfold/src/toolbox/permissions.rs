@@ -57,19 +57,21 @@ impl Permissions {
         &self,
         command: &str,
         context: &Context<'_>,
+        mode: Mode,
     ) -> Result<Decision, ToolError> {
         let judgement = self.judge(command, context);
         Ok(match judgement.verdict() {
             Verdict::Deny => {
                 let reason = judgement.reason();
                 let message = format!(
-                    "The command is refused in every mode: {reason}. Nothing ran. Find another way, or ask the user to do it."
+                    "The command is refused in every mode: {reason}. Nothing ran. Do without it, or ask the user to run it."
                 );
                 return Err(ToolError::new(ErrorCode::Denied, message).with("reason", "command"));
             }
-            _ if !self.asks() => Decision::Free,
-            Verdict::Allow if judgement.only_built_in() => Decision::Sealed,
+            _ if mode == Mode::Chug => Decision::Free,
+            Verdict::Allow if judgement.only_built_in() || mode == Mode::Plan => Decision::Sealed,
             Verdict::Allow => Decision::Free,
+            Verdict::Ask if mode == Mode::Plan => return Err(not_in_plan()),
             Verdict::Ask => {
                 Decision::Ask(command_approval(command, context.cwd, &judgement).into())
             }
@@ -137,6 +139,11 @@ impl Permissions {
             Standing::Host(_) => {}
         }
     }
+}
+
+pub(crate) fn not_in_plan() -> ToolError {
+    let message = "Plan mode runs only commands that are known to just read, such as git log. Nothing ran. Make it a step of the plan.";
+    ToolError::new(ErrorCode::Denied, message).with("reason", "mode")
 }
 
 fn command_approval(command: &str, cwd: &Path, judgement: &Judgement) -> Approval {

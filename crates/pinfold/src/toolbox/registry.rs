@@ -12,7 +12,7 @@ use crate::options::{Limits, Surface};
 use crate::{Error, Mode, Tool, ToolDefinition};
 
 /// The names of the built-in tools, in the order in which they are advertised.
-pub(crate) const BUILT_IN_TOOLS: [&str; 11] = [
+pub(crate) const BUILT_IN_TOOLS: [&str; 14] = [
     "read_file",
     "write_file",
     "edit_file",
@@ -24,6 +24,9 @@ pub(crate) const BUILT_IN_TOOLS: [&str; 11] = [
     "bash",
     "jobs",
     "agent",
+    "plan",
+    "fetch",
+    "skill",
 ];
 
 /// The longest name that every model provider accepts.
@@ -33,6 +36,7 @@ pub(crate) struct Registry {
     tools: Vec<Arc<Tool>>,
     read_only: bool,
     subset: Option<Vec<String>>,
+    pub(crate) has_bash_in_plan: bool,
 }
 
 impl Registry {
@@ -48,6 +52,7 @@ impl Registry {
             tools: Vec::new(),
             read_only: surface.read_only,
             subset: surface.subset,
+            has_bash_in_plan: false,
         };
         let built_in = file_tools()
             .into_iter()
@@ -123,10 +128,12 @@ impl Registry {
     }
 
     fn surface(&self, mode: Mode) -> impl Iterator<Item = &Arc<Tool>> {
-        let reading_only = self.read_only || mode == Mode::Plan;
-        self.tools
-            .iter()
-            .filter(move |tool| tool.definition.read_only || !reading_only)
+        self.tools.iter().filter(move |tool| match tool.handler {
+            _ if tool.definition.read_only => true,
+            _ if self.read_only => false,
+            Handler::Bash if self.has_bash_in_plan => true,
+            _ => mode != Mode::Plan,
+        })
     }
 }
 

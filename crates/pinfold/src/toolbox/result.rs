@@ -80,6 +80,23 @@ impl ToolResult {
         self.with_notices(notices)
     }
 
+    /// Adds what hooks have said. A result that `is_json` stays JSON, and has it among its `notices`.
+    pub(crate) fn with_feedback(mut self, feedback: Vec<String>, is_json: bool) -> Self {
+        let body = (is_json && !feedback.is_empty()).then(|| self.text().parse::<Value>().ok());
+        match body.flatten().filter(Value::is_object) {
+            Some(mut body) => {
+                let earlier = body["notices"].as_array().cloned().unwrap_or_default();
+                let all = earlier
+                    .into_iter()
+                    .chain(feedback.into_iter().map(Into::into));
+                body["notices"] = all.collect();
+                self.content = vec![Content::Text(body.to_string())];
+            }
+            None => self.content.extend(feedback.into_iter().map(Content::Text)),
+        }
+        self
+    }
+
     pub(crate) fn with_notices(mut self, notices: Vec<Notice>) -> Self {
         // A port where nothing listens has a grant too, but the policy has refused nothing there.
         let refusals = [NoticeKind::PathRefused, NoticeKind::ConnectionRefused];

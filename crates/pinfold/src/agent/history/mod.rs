@@ -1,9 +1,10 @@
 //! Stored sessions: one append-only file each, in `<state dir>/sessions`.
 
 #[cfg(any(test, feature = "fuzzing"))]
-pub mod fuzzing;
+pub(super) mod fuzzing;
 mod journal;
 mod omission;
+mod points;
 mod reader;
 mod record;
 mod replay;
@@ -21,6 +22,8 @@ use pinfold_policy::PathPolicy;
 
 pub(crate) use self::journal::Journal;
 pub(crate) use self::omission::Omission;
+pub(crate) use self::points::Points;
+pub use self::points::RewindPoint;
 use self::reader::Reader;
 pub(crate) use self::record::{Record, is_note, is_summary, summary_message, user_message};
 pub(crate) use self::replay::Past;
@@ -146,8 +149,17 @@ impl History {
             ));
         }
         for result in interrupted {
-            let (diff, seen) = Default::default();
-            journal.append(None, Record::Result { result, diff, seen }, model)?;
+            let (diff, seen, step) = Default::default();
+            journal.append(
+                None,
+                Record::Result {
+                    result,
+                    diff,
+                    seen,
+                    step,
+                },
+                model,
+            )?;
         }
         Ok((journal, past))
     }

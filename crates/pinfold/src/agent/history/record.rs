@@ -1,4 +1,6 @@
-//! The stored format: one JSON object a line. `docs/history.md` describes it.
+//! The stored format: one JSON object a line.
+//!
+//! Every release must show and resume the sessions in `tests/samples/history`, which are never edited.
 
 use crate::Mode;
 use pinfold_files::Digests;
@@ -6,6 +8,7 @@ use pinfold_model::{Block, Message, Part, ToolResult, Usage};
 use serde::{Deserialize, Serialize};
 
 use super::Omission;
+use crate::agent::facts::Facts;
 
 pub(super) const FORMAT: &str = "pinfold-session";
 pub(super) const VERSION: u64 = 1;
@@ -44,6 +47,8 @@ pub(crate) enum Record {
         /// The mode for which the prompt was written. It is never put into force.
         mode: Mode,
         fingerprint: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        facts: Option<Facts>,
         /// What the provider refused, and is no longer sent.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         omit: Option<Omission>,
@@ -78,6 +83,13 @@ pub(crate) enum Record {
         /// The files read or written since the last result, from the workspace.
         #[serde(default, skip_serializing_if = "Digests::is_empty")]
         seen: Digests,
+        /// The step of undo that began during the call.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        step: Option<u64>,
+    },
+    /// The user's last `messages` are void, and all that followed them.
+    Rewind {
+        messages: usize,
     },
     /// The summary replaces all but the last `kept` messages.
     Compaction {
@@ -127,7 +139,14 @@ mod tests {
     #[test]
     fn no_field_of_a_sample_is_lost_in_reading() {
         let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/samples/history");
-        for name in ["anthropic", "openai", "compatible", "version", "omissions"] {
+        for name in [
+            "anthropic",
+            "openai",
+            "compatible",
+            "version",
+            "omissions",
+            "rewind",
+        ] {
             let text = std::fs::read_to_string(folder.join(format!("{name}-1.jsonl"))).unwrap();
             for stored in text.lines().skip(1) {
                 let line: Line = serde_json::from_str(stored).unwrap();

@@ -5,9 +5,12 @@ use std::collections::HashMap;
 use pinfold_files::Digests;
 use pinfold_model::{Block, Message, Model, Part, ToolResult, Usage};
 
+use super::Points;
 use super::record::{Line, Record, summary_message, user_message};
 use crate::Mode;
 use crate::agent::budget::Tally;
+use crate::agent::facts::Facts;
+use crate::agent::tools::plain;
 
 const INTERRUPTED: &str = "The session was interrupted before this call had a result, and the \
                            call was not run again. It may have run in full, in part or not at \
@@ -19,6 +22,9 @@ pub(crate) struct Past {
     pub(crate) messages: Vec<Message>,
     /// The mode and the fingerprint of the last context.
     pub(crate) context: Option<(Mode, String)>,
+    /// Those of the last context.
+    pub(crate) facts: Option<Facts>,
+    pub(crate) points: Points,
     pub(crate) tally: Tally,
     /// The size of the last request and its reply, for display.
     pub(crate) context_tokens: u64,
@@ -33,8 +39,8 @@ pub(super) struct Replay<'a> {
     model: &'a Model,
     /// The messages before this one have lost their reasoning already.
     portable: usize,
-    /// The last reply's calls, each with its place and any result.
-    calls: HashMap<String, (usize, Option<ToolResult>)>,
+    /// The last reply's calls, each with its place, its tool and any result.
+    calls: HashMap<String, (usize, String, Option<ToolResult>)>,
     /// Each agent's request that has no outcome yet.
     in_flight: HashMap<Option<String>, (Usage, Option<f64>)>,
 }
@@ -52,7 +58,8 @@ impl<'a> Replay<'a> {
 
     /// The error says what is wrong with the line.
     pub(super) fn apply(&mut self, Line { mut record, child }: Line) -> Result<(), &'static str> {
-        if let Record::Result { seen, .. } = &mut record {
+        if let Record::Result { seen, step, .. } = &mut record {
+            step.inspect(|step| self.past.points.note_step(*step));
             self.past.seen.extend(std::mem::take(seen));
         }
         match record {
@@ -76,12 +83,13 @@ impl<'a> Replay<'a> {
             // Of a child, only its cost and its report belong to the conversation.
             _ if child.is_some() => {}
             Record::Result { result, .. } => match self.calls.get_mut(&result.call_id) {
-                Some((_, slot @ None)) => *slot = Some(result),
+                Some((_, tool, slot @ None)) => *slot = Some(plain::for_model(tool, result)),
                 _ => return Err("a result has no call"),
             },
             Record::Context {
                 mode,
                 fingerprint,
+                facts,
                 omit,
                 ..
             } => {
@@ -94,15 +102,28 @@ impl<'a> Replay<'a> {
                     .for_each(Message::make_portable);
                 self.portable = self.past.messages.len();
                 self.past.context = Some((mode, fingerprint));
+                self.past.facts = facts;
             }
             Record::User { content, notes } => {
                 self.close_calls();
+                if !content.is_empty() {
+                    let place = self.past.messages.len();
+                    self.past.points.add(place, Part::join_text(&content));
+                }
                 self.past.messages.push(user_message(&notes, &content));
+            }
+            Record::Rewind { messages } => {
+                self.close_calls();
+                let kept = self.past.points.rewind(messages);
+                let kept = kept.ok_or("it rewinds further than there are messages")?;
+                self.past.messages.truncate(kept);
+                self.portable = self.portable.min(kept);
             }
             Record::Reply { blocks } => {
                 self.close_calls();
                 for (place, call) in blocks.iter().filter_map(Block::as_call).enumerate() {
-                    if self.calls.insert(call.id.clone(), (place, None)).is_some() {
+                    let waiting = (place, call.name.clone(), None);
+                    if self.calls.insert(call.id.clone(), waiting).is_some() {
                         return Err("two calls have one id");
                     }
                 }
@@ -144,14 +165,15 @@ impl<'a> Replay<'a> {
             .for_each(Message::make_portable);
         messages.splice(..cut, [summary]);
         self.portable = messages.len();
+        self.past.points.compact(cut);
         Ok(())
     }
 
     fn close_calls(&mut self) -> Vec<ToolResult> {
         let mut calls: Vec<_> = std::mem::take(&mut self.calls).into_iter().collect();
-        calls.sort_by_key(|(_, (place, _))| *place);
+        calls.sort_by_key(|(_, (place, ..))| *place);
         let (mut results, mut made_up) = (Vec::new(), Vec::new());
-        for (id, (_, result)) in calls {
+        for (id, (.., result)) in calls {
             made_up.extend(result.is_none().then(|| interrupted(id.clone())));
             results.push(result.unwrap_or_else(|| interrupted(id)));
         }

@@ -12,6 +12,8 @@ pub(super) struct Transcript {
     pub(super) events: Vec<Event>,
     /// The tool of each call that has no result yet.
     tools: HashMap<String, String>,
+    /// Where each of the user's messages is among the events.
+    messages: Vec<usize>,
 }
 
 impl Transcript {
@@ -19,9 +21,15 @@ impl Transcript {
         match line.record {
             _ if line.child.is_some() => {}
             Record::User { content, .. } if !content.is_empty() => {
+                self.messages.push(self.events.len());
                 self.events.push(Event::User {
                     text: Part::join_text(&content),
                 });
+            }
+            Record::Rewind { messages } => {
+                let kept = self.messages.len().saturating_sub(messages);
+                let first = self.messages.drain(kept..).next();
+                self.events.truncate(first.unwrap_or(usize::MAX));
             }
             Record::Reply { blocks } => blocks.into_iter().for_each(|block| self.add(block)),
             Record::Result { result, diff, .. } => self.events.push(Event::ToolEnd {

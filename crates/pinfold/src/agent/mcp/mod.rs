@@ -2,6 +2,7 @@
 
 mod handshake;
 mod server;
+mod status;
 mod stdio;
 mod tools;
 
@@ -18,10 +19,11 @@ use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig
 use self::handshake::Service;
 pub use self::server::McpServer;
 use self::server::Transport;
+pub use self::status::{McpState, McpStatus};
 use self::stdio::Program;
 use crate::Tool;
-use crate::agent::lock;
 use crate::agent::shared::Shared;
+use crate::agent::{Event, lock};
 
 /// What the name of each server's tool starts with.
 pub(crate) const PREFIX: &str = "mcp__";
@@ -33,8 +35,9 @@ const GRACE: Duration = Duration::from_secs(2);
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 /// A session's servers.
-#[derive(Default)]
 pub(crate) struct Servers {
+    /// As each was when it had started.
+    statuses: Mutex<Vec<McpStatus>>,
     programs: Mutex<Vec<Arc<Program>>>,
     connections: Mutex<Vec<Arc<Connection>>>,
 }
@@ -42,11 +45,34 @@ pub(crate) struct Servers {
 struct Connection {
     server: McpServer,
     service: Service,
+    program: Option<Arc<Program>>,
     /// The names of its tools in the toolbox.
     tools: Mutex<Vec<String>>,
 }
 
 impl Servers {
+    pub(crate) fn new(servers: &[McpServer]) -> Self {
+        let starting = |it: &McpServer| McpStatus::new(&it.name, McpState::Starting);
+        Self {
+            statuses: Mutex::new(servers.iter().map(starting).collect()),
+            programs: Mutex::default(),
+            connections: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn statuses(&self) -> Vec<McpStatus> {
+        let mut statuses = lock(&self.statuses).clone();
+        for connection in lock(&self.connections).iter() {
+            for status in (statuses.iter_mut()).filter(|it| it.name == connection.server.name) {
+                status.tools = lock(&connection.tools).len();
+                if connection.service.peer().is_transport_closed() {
+                    status.state = McpState::Stopped;
+                }
+            }
+        }
+        statuses
+    }
+
     pub(crate) fn close(&self) {
         lock(&self.connections).clear();
         let programs = std::mem::take(&mut *lock(&self.programs));
@@ -78,7 +104,7 @@ impl Servers {
 /// the tool list is the same in every run. One that fails is left out, with a notice.
 pub(crate) async fn connect_all(shared: &Arc<Shared>) {
     let servers = &shared.options.mcp_servers;
-    let connected = join_all(servers.iter().map(|server| connect(shared, server))).await;
+    let connected = join_all((0..servers.len()).map(|index| start(shared, index))).await;
     for (server, connected) in servers.iter().zip(connected) {
         match connected {
             Ok((connection, tools)) => {
@@ -91,6 +117,25 @@ pub(crate) async fn connect_all(shared: &Arc<Shared>) {
             }
         }
     }
+}
+
+/// Connects, and keeps the application up to date.
+async fn start(shared: &Shared, index: usize) -> Result<(Connection, Vec<Tool>), Failure> {
+    let server = &shared.options.mcp_servers[index];
+    let mut status = McpStatus::new(&server.name, McpState::Starting);
+    shared.outbox.send(Event::McpServer(status.clone()));
+    let connected = connect(shared, server).await;
+    match &connected {
+        Ok((_, tools)) => (status.state, status.tools) = (McpState::Ready, tools.len()),
+        Err(cause) => {
+            let secrets = shared.toolbox.sandbox().secrets();
+            status.state = McpState::Failed;
+            status.cause = Some(secrets.mask(&cause.to_string()).into());
+        }
+    }
+    lock(&shared.servers.statuses)[index] = status.clone();
+    shared.outbox.send(Event::McpServer(status));
+    connected
 }
 
 /// Takes over the present tools of each server that has announced a change.
@@ -116,7 +161,7 @@ impl Connection {
         let peer = self.service.peer();
         let listed = peer.list_all_tools().await?.into_iter();
         Ok(listed
-            .map(|it| tools::adapt(&self.server, peer, it))
+            .map(|it| tools::adapt(&self.server, peer, self.program.clone(), it))
             .collect())
     }
 
@@ -144,10 +189,18 @@ fn tell(shared: &Shared, server: &McpServer, what: &str) {
 }
 
 async fn connect(shared: &Shared, server: &McpServer) -> Result<(Connection, Vec<Tool>), Failure> {
+    if let Some(flaw) = &server.flaw {
+        return Err(flaw.as_str().into());
+    }
     let (program, args) = match server.transport.clone() {
         Transport::Stdio(program, args) => (program, args),
         Transport::Http(url) => {
-            return serve(server, handshake::start(|| http(shared, server, &url))).await;
+            return serve(
+                server,
+                None,
+                handshake::start(|| http(shared, server, &url)),
+            )
+            .await;
         }
     };
     let (entry, mut options) = (server.clone(), shared.options.tools.clone());
@@ -160,22 +213,26 @@ async fn connect(shared: &Shared, server: &McpServer) -> Result<(Connection, Vec
     let program = Arc::new(starting.await??);
     lock(&shared.servers.programs).push(Arc::clone(&program));
 
-    let served = serve(server, handshake::start(|| program.streams())).await;
+    let starting = handshake::start(|| program.streams());
+    let served = serve(server, Some(Arc::clone(&program)), starting).await;
     let Err(cause) = served else { return served };
-    match program.last_words().await.as_str() {
-        "" => Err(cause),
-        said => Err(format!("{cause}. It said: {said}").into()),
-    }
+    let said = program.last_words().await;
+    let mut words = vec![format!("{cause}.")];
+    words.extend(program.refusals(&said).await);
+    words.extend((!said.is_empty()).then(|| format!("It said: {said}")));
+    Err(words.join(" ").into())
 }
 
 async fn serve(
     server: &McpServer,
+    program: Option<Arc<Program>>,
     starting: impl Future<Output = Result<Service, Failure>>,
 ) -> Result<(Connection, Vec<Tool>), Failure> {
     in_time(server, async {
         let connection = Connection {
             server: server.clone(),
             service: starting.await?,
+            program,
             tools: Mutex::default(),
         };
         let tools = connection.list_tools().await?;

@@ -24,6 +24,8 @@ pub struct McpServer {
     pub(super) hosts: Vec<String>,
     pub(super) headers: Vec<(String, String)>,
     pub(super) token_variable: Option<String>,
+    /// Why it cannot be started, if the settings know that already.
+    pub(crate) flaw: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -65,6 +67,7 @@ impl McpServer {
             hosts: Vec::new(),
             headers: Vec::new(),
             token_variable: None,
+            flaw: None,
         }
     }
 

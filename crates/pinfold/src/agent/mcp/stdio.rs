@@ -14,13 +14,15 @@ use tokio::task::JoinHandle;
 
 use super::{Failure, McpServer};
 use crate::agent::lock;
-use crate::{Child, Command, Options, Sandbox, Stdio};
+use crate::{Child, Command, Grant, Notice, Options, Sandbox, Stdio};
 
 const MOST_STDERR_BYTES: usize = 1000;
 
 /// A running program. Dropping it ends every process in its sandbox.
 pub(super) struct Program {
     sandbox: Sandbox,
+    /// Its words, on one line.
+    command: String,
     child: Child,
     stdin: Input,
     stdout: OwnedFd,
@@ -38,7 +40,11 @@ impl Program {
         let sandbox = Sandbox::new(options(server, agent))?;
         // It is no step of its own: its writes belong to the turn.
         let command = Command::new(program).args(args).stdin(Stdio::Piped);
-        let mut child = Child::start(&sandbox, command)?;
+        let text = command.describe().0;
+        let mut child = Child::start(&sandbox, command).map_err(|error| {
+            let words = [format!("{error}.")].into_iter();
+            Vec::from_iter(words.chain(refusals(&sandbox, &text, ""))).join(" ")
+        })?;
         let (Some(stdin), Some(stdout), Some(stderr)) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
@@ -49,6 +55,7 @@ impl Program {
         let stdin = Sender::from_owned_fd(stdin.into())?;
         Ok(Self {
             sandbox,
+            command: text,
             child,
             stdin: Input(Arc::new(Some(stdin).into())),
             stdout: stdout.into(),
@@ -77,6 +84,14 @@ impl Program {
 
     fn stop(&self) {
         self.sandbox.close();
+    }
+
+    /// What its sandbox has refused it, given what it `said` about a failure.
+    pub(super) async fn refusals(&self, said: &str) -> Option<String> {
+        let (sandbox, command, said) =
+            (self.sandbox.clone(), self.command.clone(), said.to_owned());
+        let explained = tokio::task::spawn_blocking(move || refusals(&sandbox, &command, &said));
+        explained.await.ok().flatten()
     }
 
     /// Stops it, and returns the end of what it printed on stderr.
@@ -121,6 +136,23 @@ impl AsyncWrite for Input {
     fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
         Poll::Ready(Ok(()))
     }
+}
+
+/// A notice's own words name a flag, which would widen the agent's sandbox and not this one.
+fn refusals(sandbox: &Sandbox, command: &str, said: &str) -> Option<String> {
+    let notices = sandbox.after_command(None, command, sandbox.workspace(), true, said);
+    let setting = |notice: &Notice| match notice.grant()? {
+        Grant::Host(rule) => Some(format!("{rule:?} to allow_hosts")),
+        Grant::ReadRoot(path) => Some(format!("{path:?} to read_roots")),
+        Grant::WritableRoot(path) => Some(format!("{path:?} to writable_roots")),
+        _ => None,
+    };
+    let settings = Vec::from_iter(notices.iter().filter_map(setting)).join(" and ");
+    (!settings.is_empty()).then(|| {
+        format!(
+            "Its sandbox refused it something: to grant that, add {settings} in the server's entry."
+        )
+    })
 }
 
 fn options(server: &McpServer, agent: &Options) -> Options {

@@ -1,5 +1,6 @@
 //! An MCP server's tools as tools of the toolbox, so that modes, masks and caps apply to them.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -8,6 +9,7 @@ use rmcp::{Peer, RoleClient};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use super::stdio::Program;
 use super::{McpServer, PREFIX};
 use crate::{Content, Tool, ToolResult};
 
@@ -15,7 +17,12 @@ use crate::{Content, Tool, ToolResult};
 const LONGEST_NAME: usize = 64;
 const LONGEST_DESCRIPTION: usize = 4000;
 
-pub(super) fn adapt(server: &McpServer, peer: &Peer<RoleClient>, tool: rmcp::model::Tool) -> Tool {
+pub(super) fn adapt(
+    server: &McpServer,
+    peer: &Peer<RoleClient>,
+    program: Option<Arc<Program>>,
+    tool: rmcp::model::Tool,
+) -> Tool {
     let description = tool.description.as_deref().unwrap_or_default();
     let description = &description[..description.floor_char_boundary(LONGEST_DESCRIPTION)];
     let mut schema = (*tool.input_schema).clone();
@@ -26,7 +33,15 @@ pub(super) fn adapt(server: &McpServer, peer: &Peer<RoleClient>, tool: rmcp::mod
     let mut tool = Tool::from_schema(name, description, schema.into(), move |arguments: Value| {
         let mut request = CallToolRequestParams::new(tool.name.clone());
         request.arguments = arguments.as_object().cloned();
-        call(peer.clone(), request, timeout)
+        let (calling, program) = (call(peer.clone(), request, timeout), program.clone());
+        async move {
+            let result = calling.await;
+            let refusals = match program.filter(|_| result.is_error()) {
+                Some(program) => program.refusals(&result.text()).await,
+                None => None,
+            };
+            result.with_feedback(Vec::from_iter(refusals), true)
+        }
     });
     tool.is_confined = true;
     tool

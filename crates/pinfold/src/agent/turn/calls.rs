@@ -13,6 +13,7 @@ use super::{Agent, Stop, children};
 use crate::agent::Event;
 use crate::agent::history::Record;
 use crate::agent::image::image_parts;
+use crate::agent::tools::{fetch, plan};
 
 const MOST_AT_ONCE: usize = 16;
 /// A longer diff is shown when it is made, but not kept in history.
@@ -39,6 +40,8 @@ impl Agent {
             Vec::new()
         };
         let kind = |call: &ToolCall| match tools.iter().find(|tool| tool.name == call.name) {
+            // The gate's notices are for whichever call ends first, and plans have an order.
+            Some(tool) if [fetch::TOOL, plan::TOOL].contains(&&*tool.name) => Kind::Alone,
             Some(tool) if tool.read_only => Kind::Reading,
             Some(tool) if tool.name == children::TOOL => Kind::Child,
             _ => Kind::Alone,
@@ -75,6 +78,10 @@ impl Agent {
             is_error: outcome.is_error(),
             content: parts(outcome.content()).await,
         };
+        if outcome.error_code().as_deref() == Some("approval_required") {
+            self.shared().state().unapproved_calls += 1;
+        }
+        let step = self.new_step().await;
         let diff = outcome.diff().map(str::to_owned);
         let short_diff = diff
             .clone()
@@ -83,6 +90,7 @@ impl Agent {
             result: result.clone(),
             diff: short_diff,
             seen: self.newly_seen(),
+            step,
         });
         self.post.emit(Event::ToolEnd {
             id: call.id.clone(),
@@ -93,6 +101,19 @@ impl Agent {
             suggested_grants: outcome.suggested_grants().to_vec(),
         });
         (result, stored)
+    }
+
+    /// The step of undo that has begun since this was last asked, if one has.
+    pub(super) async fn new_step(&self) -> Option<u64> {
+        let recorder = self.shared().toolbox.sandbox().recorder()?.clone();
+        let latest = spawn_blocking(move || recorder.steps().pop_last());
+        let latest = latest.await.ok()??;
+        let mut state = self.shared().state();
+        (state.step < Some(latest)).then(|| {
+            state.step = Some(latest);
+            state.points.note_step(latest);
+            latest
+        })
     }
 
     /// From the workspace, so that it can be moved. JSON has no room for a name that is not UTF-8.
@@ -107,7 +128,7 @@ impl Agent {
         changes.into_iter().filter_map(stored).collect()
     }
 
-    fn extras(&self, call: &ToolCall) -> Call {
+    pub(super) fn extras(&self, call: &ToolCall) -> Call {
         let (post, id) = (self.post.clone(), call.id.clone());
         let shared = Arc::clone(self.shared());
         let mut extras = Call::new()

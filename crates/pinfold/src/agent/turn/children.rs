@@ -3,8 +3,6 @@
 //! A child has a conversation of its own and nothing else. The toolbox, the mode, the approver and
 //! the budget are its parent's very own, so it cannot have more rights.
 
-use std::sync::Arc;
-
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
@@ -35,7 +33,6 @@ struct Arguments {
 pub(super) struct Parent {
     post: Post,
     call: String,
-    project: Arc<str>,
 }
 
 pub(crate) fn child_tool() -> Tool {
@@ -47,7 +44,6 @@ impl Agent {
         Parent {
             post: self.post.clone(),
             call: call.to_owned(),
-            project: Arc::clone(&self.project),
         }
     }
 }
@@ -95,7 +91,7 @@ impl Parent {
 
         let mut post = self.post.clone();
         post.lineage.push(self.call.clone());
-        Ok(Agent::new(post, Arc::clone(&self.project), Past::default()))
+        Ok(Agent::new(post, Past::default()))
     }
 }
 

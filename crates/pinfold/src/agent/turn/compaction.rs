@@ -83,7 +83,7 @@ impl Agent {
         // Where the prompt and the tools alone nearly fill it, compacting again gains nothing.
         let has_grown = tokens > self.room.compacted_to / 8 * 9;
         if (is_full && has_grown) || self.conversation.request_bytes() > MOST_REQUEST_BYTES {
-            self.compact(self.tail_length()).await?;
+            self.compact(self.tail_length(), "").await?;
         }
         Ok(())
     }
@@ -99,7 +99,7 @@ impl Agent {
         } else {
             self.unanswered()
         };
-        if self.compact(kept).await? {
+        if self.compact(kept, "").await? {
             // Only a size well above what compaction reaches says anything about the context.
             self.room.overflowed_at =
                 Some(tokens).filter(|tokens| *tokens / 2 > self.room.compacted_to);
@@ -110,11 +110,11 @@ impl Agent {
     }
 
     /// Compacts because the user asked.
-    pub(crate) async fn compact_now(&mut self, cancel: Cancel) -> Result<(), Stop> {
-        self.cancel = cancel;
+    pub(crate) async fn compact_now(&mut self, cancel: Cancel, focus: &str) -> Result<(), Stop> {
+        self.begin(cancel).await?;
         self.update_context()?;
         self.measure().await?;
-        if !self.compact(self.unanswered()).await? {
+        if !self.compact(self.unanswered(), focus).await? {
             self.post.notice("There is nothing to compact yet.");
         }
         Ok(())
@@ -151,14 +151,14 @@ impl Agent {
     }
 
     /// Summarises all but the last `kept` messages. False when that leaves nothing to summarise.
-    async fn compact(&mut self, kept: usize) -> Result<bool, Stop> {
+    async fn compact(&mut self, kept: usize, focus: &str) -> Result<bool, Stop> {
         let messages = self.conversation.messages();
         let (older, tail) = messages.split_at(messages.len() - kept);
         if older.is_empty() {
             return Ok(false);
         }
         self.post.emit(Event::Compacting);
-        let summary = self.summarise(older).await?;
+        let summary = self.summarise(older, focus).await?;
         // A sixteenth of the context, at four bytes a token.
         let most_bytes = (self.filled() / 4).clamp(QUOTED_BYTES.0, QUOTED_BYTES.1);
         let quotes = quotes(older, most_bytes as usize);
@@ -169,14 +169,15 @@ impl Agent {
             quotes,
         })?;
 
+        if self.post.is_main() {
+            self.shared().state().points.compact(older.len());
+        }
         let mut compacted = self.conversation.emptied();
         compacted.push(opening);
         compacted.inherit(tail.iter().cloned());
         self.room.compacted_to = compacted.estimated_tokens();
         self.conversation = compacted;
-        // The note that named the mode may be among what was summarised.
-        self.notes
-            .push(crate::agent::system::describe(self.told_mode).into());
+        self.retell();
         if self.post.is_main() {
             self.show_context(self.room.compacted_to);
         }

@@ -1,19 +1,41 @@
 //! The model, the system prompt and the tool list, which stay fixed for as long as they can.
 
+use futures_util::future::join;
 use pinfold_model::{Conversation, Model, ToolSpec};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::compaction::Room;
 use super::{Agent, Stop, children};
-use crate::Mode;
+use crate::agent::facts::Facts;
 use crate::agent::history::{Omission, Past, Record};
 use crate::agent::system;
+use crate::agent::tools::plan;
+use crate::{Cancel, Mode};
 
 const RESUMED: &str =
     "This session was resumed. Earlier jobs, temporary files and grants are gone.";
 
 impl Agent {
+    /// Starts a turn, once all that the system prompt is made from is known.
+    pub(super) async fn begin(&mut self, cancel: Cancel) -> Result<(), Stop> {
+        self.cancel = cancel;
+        let shared = self.shared();
+        let gather = || {
+            let sandbox = shared.toolbox.sandbox().clone();
+            let tools = shared.toolbox.tools_in(Mode::Chug);
+            let may_run = tools.iter().any(|tool| tool.name == "bash");
+            let gathering = tokio::task::spawn_blocking(move || Facts::gather(&sandbox, may_run));
+            async { gathering.await.unwrap_or_default() }
+        };
+        let both = join(shared.guidance(), shared.facts.get_or_init(gather));
+        let facts = self.unless_cancelled(both).await?.1.clone();
+        if self.past.is_some() {
+            self.facts = facts;
+        }
+        Ok(())
+    }
+
     /// Starts the conversation, or starts it afresh if the model changed or the tool list has to
     /// grow. A list that is too long stays: dispatch refuses what the mode does not allow.
     pub(super) fn update_context(&mut self) -> Result<(), Stop> {
@@ -47,6 +69,7 @@ impl Agent {
             model: name,
             mode,
             fingerprint,
+            facts: Some(self.facts.clone()),
             omit,
         })?;
         let mut earlier = std::mem::replace(&mut self.conversation, fresh).into_messages();
@@ -63,10 +86,12 @@ impl Agent {
     fn restore(&mut self, model: &Model, past: Past) -> Result<(), Stop> {
         let mode = self.shared().toolbox.mode();
         if !past.messages.is_empty() {
+            let (facts, about_mode) = (&self.facts, system::describe(self.shared(), mode));
             self.notes
-                .insert(0, format!("{RESUMED} {}", system::describe(mode)));
+                .insert(0, format!("{RESUMED} {facts} {about_mode}"));
             self.told_mode = mode;
         }
+        let now = std::mem::replace(&mut self.facts, past.facts.unwrap_or_default());
         let unchanged = past.context.and_then(|(mode, stored)| {
             Some(self.blank(model, mode, &[])).filter(|same| fingerprint(same) == stored)
         });
@@ -78,15 +103,20 @@ impl Agent {
         if is_unchanged {
             Ok(())
         } else {
+            self.facts = now;
             self.start_afresh(model, mode, None)
         }
     }
 
     pub(super) fn blank(&self, model: &Model, mode: Mode, left_out: &[String]) -> Conversation {
         let tools = self.tools_in(mode, left_out);
-        let mut prompt = system::prompt(self.shared(), mode, &tools, &self.project);
+        let mut prompt = system::prompt(self.shared(), mode, &tools, &self.facts);
         if !self.post.is_main() {
             prompt += children::ROLE;
+        } else if let Some(schema) = &self.shared().options.output_schema {
+            prompt += &format!(
+                "\n\nYour last message must be JSON and nothing else, and fit this schema: {schema}"
+            );
         }
         Conversation::new(model.clone(), &self.shared().id, prompt, tools)
     }
@@ -95,6 +125,7 @@ impl Agent {
         let definitions = self.shared().toolbox.tools_in(mode).into_iter();
         definitions
             .filter(|tool| tool.name != children::TOOL || self.post.may_delegate())
+            .filter(|tool| tool.name != plan::TOOL || self.post.is_main())
             .filter(|tool| !left_out.contains(&tool.name))
             .map(|tool| ToolSpec {
                 name: tool.name,

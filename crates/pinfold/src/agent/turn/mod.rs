@@ -1,16 +1,21 @@
 //! The agent loop. The main agent and its children all run this one.
 
+mod acceptance;
 mod answer;
 mod calls;
 mod children;
 mod compaction;
 mod context;
+mod direct;
+mod folders;
 mod recovery;
 mod repeats;
 mod request;
 mod summary;
 
+use std::collections::HashSet;
 use std::fmt::Display;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use pinfold_model::{Block, Conversation, Message, Part};
@@ -19,8 +24,10 @@ use self::answer::Answer;
 pub(crate) use self::children::child_tool;
 use self::compaction::Room;
 use self::repeats::Repeats;
+use crate::agent::facts::Facts;
 use crate::agent::history::{Past, Record, user_message};
 use crate::agent::shared::Shared;
+use crate::agent::tools::plain;
 use crate::agent::{Event, Prompt, Reason, mcp, system};
 use crate::{Cancel, Mode};
 
@@ -29,8 +36,10 @@ pub(crate) struct Agent {
     conversation: Conversation,
     /// What history holds, until the first request turns it into the conversation.
     past: Option<Past>,
-    /// The text of `AGENTS.md`, read once for the session.
-    project: Arc<str>,
+    /// Those in the system prompt.
+    facts: Facts,
+    /// The subfolders whose instructions, if they have any, are in the conversation.
+    known_folders: HashSet<PathBuf>,
     /// The mode that the model was last told of.
     told_mode: Mode,
     /// What the loop itself has to tell the model.
@@ -77,12 +86,11 @@ impl Stop {
 
 impl Agent {
     pub(crate) fn main(shared: Arc<Shared>, past: Past) -> Self {
-        let project = system::project_instructions(&shared).into();
         let lineage = Vec::new();
-        Self::new(Post { shared, lineage }, project, past)
+        Self::new(Post { shared, lineage }, past)
     }
 
-    fn new(post: Post, project: Arc<str>, past: Past) -> Self {
+    fn new(post: Post, past: Past) -> Self {
         let model = post.shared.state().model.clone();
         Self {
             conversation: Conversation::new(model, "", String::new(), Vec::new()),
@@ -93,7 +101,8 @@ impl Agent {
             refused_tools: Vec::new(),
             answer: Answer::default(),
             cancel: Cancel::new(),
-            project,
+            facts: Facts::default(),
+            known_folders: HashSet::new(),
             post,
         }
     }
@@ -109,10 +118,10 @@ impl Agent {
         cancel: Cancel,
         mut prompts: Vec<Prompt>,
     ) -> Result<String, Stop> {
-        self.cancel = cancel;
+        self.begin(cancel).await?;
         self.answer = Answer::default();
         self.room.is_measured = false;
-        let mut repeats = Repeats::default();
+        let (mut repeats, mut times_sent_back) = (Repeats::default(), 0);
         loop {
             if self.post.is_main() {
                 self.unless_cancelled(mcp::refresh(self.shared())).await?;
@@ -127,16 +136,20 @@ impl Agent {
             if calls.is_empty() {
                 let answer = self.conclude(&reply, was_rationed)?;
                 let has_more = self.post.is_main() && !self.shared().state().prompts.is_empty();
-                match answer {
-                    Some(answer) if !has_more => return Ok(answer),
-                    _ => continue,
+                if let Some(answer) = answer.filter(|_| !has_more)
+                    && self.accept(&answer, &mut times_sent_back).await?
+                {
+                    return Ok(answer);
                 }
+                continue;
             }
 
             self.answer = Answer::default();
             let (results, stored) = self.run_calls(&calls).await;
             let verdict = repeats.observe(&calls, &results);
-            self.conversation.push(Message::Results(results));
+            let results = (calls.iter().zip(results)).map(|(it, r)| plain::for_model(&it.name, r));
+            self.conversation.push(Message::Results(results.collect()));
+            self.learn_of_folders(&calls).await;
             stored?;
             self.check_cancelled()?;
             self.notes.extend(verdict?);
@@ -167,7 +180,7 @@ impl Agent {
         let mut notes = std::mem::take(&mut self.notes);
         let mode = self.shared().toolbox.mode();
         if std::mem::replace(&mut self.told_mode, mode) != mode {
-            notes.push(system::describe(mode).into());
+            notes.push(system::describe(self.shared(), mode));
         }
         if prompts.is_empty() {
             match self.conversation.messages().last() {
@@ -182,18 +195,12 @@ impl Agent {
             }
         }
 
-        let sandbox = self.shared().toolbox.sandbox();
-        sandbox
-            .secrets()
-            .look_around([sandbox.policy().workspace()]);
-        // A token that the workspace does not have yet was pasted for the model to use.
-        let (secrets, mut content) = (sandbox.secrets().known(), Vec::new());
+        let mut content = Vec::new();
         for Prompt(mut parts) in prompts {
             self.answer = Answer::default();
             for part in &mut parts {
                 if let Part::Text { text } = part {
-                    *text = self.conversation.model().mask_keys(std::mem::take(text));
-                    *text = secrets.mask(text).into_owned();
+                    *text = self.shared().mask(text);
                 }
             }
             self.post.emit(Event::User {
@@ -202,7 +209,12 @@ impl Agent {
             content.append(&mut parts);
         }
         let message = user_message(&notes, &content);
+        let text = (self.post.is_main() && !content.is_empty()).then(|| Part::join_text(&content));
         self.post.store(Record::User { content, notes })?;
+        if let Some(text) = text {
+            let place = self.conversation.messages().len();
+            self.shared().state().points.add(place, text);
+        }
         self.conversation.push(message);
         Ok(())
     }

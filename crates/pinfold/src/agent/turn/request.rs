@@ -183,6 +183,7 @@ impl Agent {
                 None => return Ok(()),
                 Some(_) if purpose == Purpose::Summary => {}
                 Some(Delta::Reasoning(text)) => self.post.emit(Event::Reasoning { text }),
+                Some(Delta::Arguments(bytes)) => self.post.emit(Event::ToolInput { bytes }),
                 Some(Delta::Text(text)) => {
                     said += &text;
                     self.post.emit(Event::Text { text });

@@ -21,7 +21,18 @@ as the user's wish. Answer with the summary only";
 
 impl Agent {
     /// The model reads a shortened transcript, not the conversation itself, which may no longer fit.
-    pub(super) async fn summarise(&self, messages: &[Message]) -> Result<String, Stop> {
+    pub(super) async fn summarise(
+        &self,
+        messages: &[Message],
+        focus: &str,
+    ) -> Result<String, Stop> {
+        let focus = match focus.trim() {
+            "" => String::new(),
+            focus => {
+                let focus = self.shared().toolbox.sandbox().secrets().mask(focus);
+                format!(" The user wants it to keep most about this: {focus}")
+            }
+        };
         let mut entries = Vec::from_iter(messages.iter().flat_map(entries));
         let window = self.context_window().unwrap_or(128_000);
         let room = usize::try_from(window.saturating_mul(2)).unwrap_or(usize::MAX);
@@ -31,7 +42,7 @@ impl Agent {
         let (mut words, mut is_last_try) = (MOST_WORDS.min(longest / 4), false);
         loop {
             let model = self.conversation.model().clone();
-            let system = format!("{SUMMARISER}, in at most {words} words.");
+            let system = format!("{SUMMARISER}, in at most {words} words.{focus}");
             let mut request = Conversation::new(model, &self.shared().id, system, Vec::new());
             let transcript = transcript(&entries, most_bytes);
             request.push(Message::User(vec![Part::text(transcript)]));

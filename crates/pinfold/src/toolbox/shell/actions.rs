@@ -106,7 +106,7 @@ impl Action {
             let [whole, latest] = input.scripts(history, &write.text)?;
             // The job's own command may have changed the folder first.
             for script in [format!("{}\n{whole}", command.text), latest] {
-                permissions.for_command(&script, &context)?;
+                permissions.for_command(&script, &context, permissions.mode)?;
             }
         }
         Ok(permissions.for_input(&write.entry.job(), arguments))

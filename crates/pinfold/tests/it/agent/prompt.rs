@@ -23,17 +23,17 @@ async fn the_prompt_is_short_and_states_the_rules() {
     ] {
         assert!(prompt.contains(expected), "{prompt}");
     }
-    assert!(prompt.len() < 1000);
+    assert!(prompt.len() < 1200);
 }
 
 #[tokio::test]
-async fn all_the_tools_schemas_together_stay_under_8_kb() {
+async fn all_the_tools_schemas_together_stay_under_9_kb() {
     let rig = Rig::new([]);
     let open = open(rig.options().map_tools(|tools| tools.session_exec(true))).await;
     let tools = open.session.toolbox().tools();
     let size = serde_json::to_string(&tools).unwrap().len();
     assert!(
-        tools.len() == 11 && size < 8000,
+        tools.len() == 13 && size < 9000,
         "{} tools, {size} bytes",
         tools.len()
     );

@@ -73,3 +73,24 @@ async fn what_a_stored_session_left_out_stays_out() {
         "{sent}"
     );
 }
+
+#[tokio::test]
+async fn what_a_stored_session_rewound_stays_out() {
+    let rig = Rig::new([say("Fine.")]);
+    write(
+        rig.history_file("old"),
+        fs::read(sample("rewind", "jsonl")).unwrap(),
+    );
+    let open = resume(rig.options(), "old").await.unwrap();
+    let points = open.session.rewind_points();
+    let points = Vec::from_iter(points.iter().map(|it| (&*it.text, it.step)));
+    assert_eq!(points, [("A kept wish", Some(7))]);
+    let shown = json!(open.session.transcript().unwrap()).to_string();
+    open.turn("More").await.ended("finished");
+    for text in [shown, rig.request(0).text] {
+        assert!(
+            text.contains("Granted.") && !text.contains("ewound"),
+            "{text}"
+        );
+    }
+}

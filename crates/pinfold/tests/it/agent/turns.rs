@@ -34,7 +34,7 @@ async fn a_task_with_a_tool_completes_through_each_api() {
         assert_eq!(seen.text("text"), "It says hello.");
         assert_eq!(rig.request(0).user_texts(), ["Read it"]);
         assert_eq!(rig.request(1).tool_results(), ["     1\thello"]);
-        let done = json!({"type": "done", "reason": "finished", "session": seen.0[0]["session"], "cost_usd": 0.0004});
+        let done = json!({"type": "done", "reason": "finished", "session": seen.0[0]["session"], "cost_usd": 0.0004, "unapproved_calls": 0});
         assert_eq!(seen.last(), &done);
     }
 }
@@ -119,7 +119,7 @@ async fn leaving_a_session_that_began_in_plan_adds_tools_and_drops_reasoning() {
         let [planning, doing] = [1, 2].map(|number| rig.request(number));
         assert_eq!(
             planning.tool_names(),
-            ["read_file", "list_dir", "glob", "grep"]
+            ["read_file", "list_dir", "glob", "grep", "plan", "fetch"]
         );
         assert!(planning.text.contains("signed_"));
         assert!(doing.tool_names().contains(&"bash") && doing.tool_names().contains(&"agent"));

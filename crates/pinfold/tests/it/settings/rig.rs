@@ -88,6 +88,7 @@ const LATER_KEYS: &str = concat!(
     include_str!("../../samples/settings/masking-keys.toml"),
     include_str!("../../samples/settings/secret-keys.toml"),
     include_str!("../../samples/settings/draft-keys.toml"),
+    include_str!("../../samples/settings/hook-keys.toml"),
 );
 
 /// The samples' line that sets `key`.

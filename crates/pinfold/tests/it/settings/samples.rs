@@ -40,6 +40,7 @@ fn every_key_keeps_its_meaning() {
     assert_user_file_means(&World::new(), "masking-keys");
     assert_user_file_means(&World::new(), "secret-keys");
     assert_user_file_means(&World::new(), "draft-keys");
+    assert_user_file_means(&World::new(), "hook-keys");
 }
 
 #[test]

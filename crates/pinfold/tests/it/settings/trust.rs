@@ -26,6 +26,7 @@ const RESTRICTING: &[&str] = &[
 ];
 const USERS_OWN: &[&str] = &[
     "workspace",
+    "draft",
     "config_root",
     "resume",
     "continue",
