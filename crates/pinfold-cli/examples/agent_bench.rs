@@ -113,7 +113,10 @@ fn run(binary: &Path, world: &World, model: &str, turns: usize, flags: &[&str]) 
         "--base-url",
         &server.url(),
     ]);
-    command.args(flags).stdout(Stdio::null());
+    command
+        .args(flags)
+        .stdin(Stdio::null())
+        .stdout(Stdio::null());
     let mut starting = watch.lock().expect("an unpoisoned lock");
     starting.last_reply = Some(Instant::now());
     let mut child = command.spawn()?;

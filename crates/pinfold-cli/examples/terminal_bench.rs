@@ -17,6 +17,7 @@ use serde_json::json;
 use crate::pty::Pty;
 
 const STARTS: usize = 40;
+const SKILLS: usize = 100;
 const KEYS: usize = 300;
 const IDLE: Duration = Duration::from_secs(10);
 
@@ -25,7 +26,15 @@ fn main() -> Result<(), Box<dyn Error>> {
     let world = World::new();
     let flood = Reply::new().call("bash", json!({"command": "yes flood"}));
     let server = Server::start([Reply::new().text("Hello."), flood]);
-    let start = || {
+    let skilled = World::new();
+    for number in 0..SKILLS {
+        let text = format!(
+            "---\ndescription: Task {number}\n---\n{}",
+            "A step.\n".repeat(200)
+        );
+        skilled.write(format!(".claude/skills/s{number}/SKILL.md"), text);
+    }
+    let start = |world: &World| {
         let mut command = world.command(&binary);
         command.args([
             "--mode",
@@ -40,12 +49,13 @@ fn main() -> Result<(), Box<dyn Error>> {
         pty
     };
 
-    let (mut bash, mut frame) = (Vec::new(), Vec::new());
+    let (mut bash, mut frame, mut with_skills) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..STARTS {
         bash.push(timed(|| {
             world.command("/bin/bash").args(["-c", "true"]).status()
         }));
-        frame.push(timed(start));
+        frame.push(timed(|| start(&world)));
+        with_skills.push(timed(|| start(&skilled)));
     }
     let (bash, frame) = (quantile(&mut bash, 0.5), quantile(&mut frame, 0.5));
     println!("| Terminal | Result | Beside |\n|---|---|---|");
@@ -53,8 +63,13 @@ fn main() -> Result<(), Box<dyn Error>> {
         "| First frame | {frame:.2} ms | {:.1} times `bash -c true` ({bash:.2} ms) |",
         frame / bash
     );
+    let with_skills = quantile(&mut with_skills, 0.5);
+    println!(
+        "| First frame with {SKILLS} skills | {with_skills:.2} ms | {:.2} times that with none |",
+        with_skills / frame
+    );
 
-    let mut pty = start();
+    let mut pty = start(&world);
     pty.press("Hi\r").until("reply", |it| {
         it.screen().contains("Hello.") && !it.screen().contains("Esc")
     });

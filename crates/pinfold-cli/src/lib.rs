@@ -11,6 +11,7 @@ mod outcome;
 mod progress;
 mod runtime;
 mod session;
+mod task;
 
 use std::process::ExitCode;
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -1,6 +1,6 @@
 //! An agent's events as plain lines, for a log or a person.
 
-use pinfold::agent::Event;
+use pinfold::agent::{Event, McpState};
 use pinfold::visible;
 use serde_json::Value;
 
@@ -17,9 +17,18 @@ pub(crate) struct Progress {
     requests: u64,
     tokens: u64,
     is_estimated: bool,
+    /// Only an answer that has passed the output schema goes to stdout.
+    has_schema: bool,
 }
 
 impl Progress {
+    pub(crate) fn new(has_schema: bool) -> Self {
+        Self {
+            has_schema,
+            ..Self::default()
+        }
+    }
+
     pub(crate) fn show(&mut self, event: &Event) -> Outcome<()> {
         match event {
             Event::Text { text, .. } => self.said += text,
@@ -34,9 +43,22 @@ impl Progress {
                 self.is_estimated |= usage.estimated;
             }
             Event::Done {
-                session, cost_usd, ..
+                session,
+                cost_usd,
+                answer,
+                unapproved_calls,
+                ..
             } => {
-                console::print(self.said.trim())?;
+                match answer {
+                    Some(answer) => console::print(console::safe_json(&answer.to_string()))?,
+                    None if self.has_schema => {}
+                    None => console::print(self.said.trim())?,
+                }
+                if *unapproved_calls > 0 {
+                    console::notice(format_args!(
+                        "{unapproved_calls} call(s) needed a yes, and were refused; pass --mode chug, or allow rules"
+                    ));
+                }
                 let Self {
                     requests, tokens, ..
                 } = *self;
@@ -80,6 +102,13 @@ pub(crate) fn line(event: &Event) -> Option<String> {
                 visible(error)
             )
         }
+        Event::Loaded(loaded) => format!("pinfold: loaded {}", visible(&loaded.to_string())),
+        Event::McpServer(server) if server.state == McpState::Starting => {
+            format!(
+                "pinfold: waiting for the MCP server {}",
+                visible(&server.name)
+            )
+        }
         Event::Compacted { .. } => "pinfold: the conversation was compacted".into(),
         Event::Notice { text, .. } => format!("pinfold: {text}"),
         Event::Network {
@@ -96,7 +125,7 @@ pub(crate) fn line(event: &Event) -> Option<String> {
 
 /// The argument that says most about a call.
 fn subject(arguments: &Value) -> String {
-    let telling = ["command", "pattern", "path", "prompt"];
+    let telling = ["command", "pattern", "path", "prompt", "url"];
     let found = telling.iter().find_map(|name| arguments[name].as_str());
     // What is done to a job takes all of its arguments to tell.
     let found = found.filter(|_| arguments["action"].is_null());

@@ -132,7 +132,7 @@ fn question(chat: &Chat, approval: &Approval) -> Question {
             titled("Make this change?").body(diff.rows).skimmable()
         }
         Action::Connect { host, port, .. } => {
-            titled("Let a command connect?").line(Line::new(format!("{host}, port {port}"), STRONG))
+            titled("Allow this connection?").line(Line::new(format!("{host}, port {port}"), STRONG))
         }
         Action::Call { arguments, .. } => titled("Call this tool?")
             .line(Line::new(&approval.tool, STRONG))

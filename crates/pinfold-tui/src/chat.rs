@@ -1,18 +1,20 @@
 //! One session on the screen: its events, and what the user asks of it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::error::Error as StdError;
 use std::path::Path;
 
 use pinfold::Grant;
-use pinfold::agent::{Client, Event, ModelOptions, Reason, Session};
+use pinfold::agent::{AgentOptions, Client, Event, ModelOptions, Prompt, Reason, Session};
 use pinfold::review::Change;
 use pinfold::settings::{Saved, Settings};
 use tokio::sync::mpsc;
 
+use crate::input_history::InputHistory;
 use crate::text::Line;
 use crate::text::style::{ACCENT, FAINT, PLAIN};
 use crate::ui::Ui;
+use crate::view::{Message, Queued, View, shell_command};
 use crate::{Error, approval, commands, or_never, setup};
 
 /// Why a command did nothing. The user is told, and the chat goes on.
@@ -21,8 +23,9 @@ pub(crate) type Trouble = Box<dyn StdError + Send + Sync>;
 /// Done one at a time and in order, so a message never overtakes the grant typed before it.
 pub(crate) enum Task {
     /// A message or a command.
-    Typed(String),
-    Send(String),
+    Typed(Message),
+    Send(Message),
+    Expand,
     /// A turn has ended, and may have left changes that wait.
     Review,
     /// A grant that would have lifted a refusal.
@@ -58,6 +61,8 @@ pub(crate) enum Next {
 pub(crate) struct Chat {
     pub(crate) ui: Ui,
     pub(crate) settings: Settings,
+    /// From `--instructions`, for later sessions too.
+    pub(crate) instructions: Option<String>,
     /// Dropping it closes the session.
     pub(crate) client: Client,
     pub(crate) session: Session,
@@ -67,12 +72,15 @@ pub(crate) struct Chat {
     pub(crate) offered: RefCell<Vec<Grant>>,
     /// The held changes that only `/review` asks about again.
     pub(crate) put_off: RefCell<Vec<Change>>,
+    /// The input history has failed, and the user knows.
+    is_forgetful: Cell<bool>,
 }
 
 /// From the first question to the last session.
 pub(crate) async fn converse(
     ui: &Ui,
     settings: Settings,
+    instructions: Option<String>,
     tasks: &Tasks,
     mut backlog: Backlog,
 ) -> Result<(), Error> {
@@ -80,9 +88,15 @@ pub(crate) async fn converse(
     let Some((settings, model)) = setup::prepare(ui, settings).await? else {
         return Ok(());
     };
-    let client = client(&settings, model)?;
-    let session = client.session_for(&settings).await?;
-    let mut chat = Chat::new(ui, settings, client, session);
+    let client = client(&settings, model, &instructions)?;
+    let history = InputHistory::of(&settings);
+    let loading = blocking(move || history.map_or(Ok(Vec::new()), |it| it.load()));
+    let (stored, session) = tokio::join!(loading, client.session_for(&settings));
+    let mut chat = Chat::new(ui, settings, instructions, client, session?);
+    match stored {
+        Ok(stored) => ui.with(|view| view.composer.inherit(stored)),
+        Err(trouble) => chat.give_up_history(trouble),
+    }
     loop {
         ui.update(|view| view.session = Some(chat.session.clone()));
         let next = tokio::select! {
@@ -101,10 +115,12 @@ pub(crate) async fn converse(
 pub(crate) fn client(
     settings: &Settings,
     model: Option<ModelOptions>,
+    instructions: &Option<String>,
 ) -> Result<Client, pinfold::agent::Error> {
     let options = settings
         .agent_options()
         .map_model(|set| model.unwrap_or(set));
+    let options = (instructions.iter()).fold(options, AgentOptions::instructions);
     Client::new(options.answer_by_events(true))
 }
 
@@ -136,19 +152,27 @@ pub(crate) fn take_leave(ui: &Ui) {
 }
 
 impl Chat {
-    pub(crate) fn new(ui: &Ui, settings: Settings, client: Client, session: Session) -> Self {
+    pub(crate) fn new(
+        ui: &Ui,
+        settings: Settings,
+        instructions: Option<String>,
+        client: Client,
+        session: Session,
+    ) -> Self {
         if let Err(error) = session.open_control("agent") {
             ui.warn(error.to_string());
         }
-        let (allowed, offered, put_off) = Default::default();
+        let (allowed, offered, put_off, is_forgetful) = Default::default();
         Self {
             ui: ui.clone(),
             settings,
+            instructions,
             client,
             session,
             allowed,
             offered,
             put_off,
+            is_forgetful,
         }
     }
 
@@ -167,7 +191,10 @@ impl Chat {
             let Some(event) = event else { return };
             refusals.extend_from_slice(suggested_grants(&event));
             match event {
-                Event::Session { resumed: true, .. } => self.replay(),
+                Event::Session { resumed: true, .. } => {
+                    self.ui.update(|view| view.show(event));
+                    self.replay();
+                }
                 Event::Approval { id, approval, .. } => {
                     question = Some(Box::pin(approval::ask(self, id, approval)));
                 }
@@ -192,10 +219,7 @@ impl Chat {
     /// It blocks, so that no new message can join the history while it is read.
     fn replay(&self) {
         match self.session.transcript() {
-            Ok(events) => self.ui.update(|view| {
-                events.into_iter().for_each(|event| view.show(event));
-                view.transcript.settle_all();
-            }),
+            Ok(events) => self.ui.update(|view| view.replay(events)),
             Err(error) => self.ui.fail(error),
         }
         self.ui
@@ -208,8 +232,9 @@ impl Chat {
         }
         while let Some(task) = backlog.recv().await {
             let done = match task {
-                Task::Typed(text) if commands::is_one(&text) => commands::run(self, &text).await,
-                Task::Typed(text) | Task::Send(text) => Ok(self.send(text)),
+                Task::Typed(message) => self.obey(message).await,
+                Task::Send(message) => self.send(message).await,
+                Task::Expand => commands::expand(self).await.map(|()| Next::Stay),
                 Task::Review => commands::review::news(self).await.map(|()| Next::Stay),
                 Task::Offer(grant) => commands::offer(self, grant).await.map(|()| Next::Stay),
                 Task::Halted(reason) => Ok(commands::offer_to_raise(self, reason).await),
@@ -223,11 +248,64 @@ impl Chat {
         Next::Quit
     }
 
-    fn send(&self, text: String) -> Next {
-        let waiting = self.session.status().busy.then(|| text.clone());
-        self.ui.with(|view| view.queued.push_back(waiting));
-        self.session.send(text);
+    async fn obey(&self, mut message: Message) -> Result<Next, Trouble> {
+        self.record(&message).await;
+        let name = commands::first_word(&message.typed).0;
+        if let Some(command) = shell_command(&message.typed).and(message.text.strip_prefix('!')) {
+            return self.run_command(command.trim());
+        } else if commands::is_built_in(name) {
+            return commands::run(self, &message.text).await;
+        }
+        // A second slash tells one of the user's commands from the built-in one of its name.
+        let is_own = |view: &mut View| view.composer.commands.iter().any(|it| it.0 == name);
+        if name.starts_with("//") && self.ui.with(is_own) {
+            message.text.remove(0);
+        }
+        let prompt = self.session.compose(&message.text).await?;
+        if commands::is_one(name) && prompt.text().starts_with(&message.text) {
+            self.ui.update(|view| view.transcript.echo(&message.typed));
+            return Err(commands::misuse(name));
+        }
+        Ok(self.submit(message, prompt))
+    }
+
+    async fn send(&self, message: Message) -> Result<Next, Trouble> {
+        let prompt = self.session.compose(&message.text).await?;
+        Ok(self.submit(message, prompt))
+    }
+
+    fn submit(&self, Message { typed, images, .. }: Message, prompt: Prompt) -> Next {
+        let waits = self.session.status().busy;
+        (self.ui).with(|view| view.queued.push_back(Queued { typed, waits }));
+        (self.session).send(images.into_iter().fold(prompt, Prompt::and));
         Next::Stay
+    }
+
+    fn run_command(&self, command: &str) -> Result<Next, Trouble> {
+        if command.is_empty() {
+            return Err("Use it so: !COMMAND".into());
+        } else if self.session.status().busy {
+            self.ui
+                .note(format!("This runs when the turn ends: {command}"));
+        }
+        self.session.run_command(command);
+        Ok(Next::Stay)
+    }
+
+    /// As in a shell, a space first keeps a line out of the input history.
+    async fn record(&self, message: &Message) {
+        let is_kept = !self.is_forgetful.get() && !message.typed.starts_with(' ');
+        if let Some(history) = InputHistory::of(&self.settings).filter(|_| is_kept) {
+            let (session, text) = (self.session.clone(), message.text.clone());
+            if let Err(trouble) = blocking(move || history.add(&session.mask(&text))).await {
+                self.give_up_history(trouble);
+            }
+        }
+    }
+
+    fn give_up_history(&self, trouble: Trouble) {
+        self.is_forgetful.set(true);
+        self.ui.warn(trouble.to_string());
     }
 
     /// Writes choices into the user's own settings, and says where.

@@ -5,17 +5,19 @@
 
 use std::io;
 use std::os::fd::AsFd;
-use std::task::Poll;
+use std::path::PathBuf;
+use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Signal, kill_current_process_group};
 use tokio::signal::unix::{self, SignalKind, signal};
 use tokio::task::JoinHandle;
 
-use crate::chat::{Task, Tasks};
+use crate::chat::{Task, Tasks, Trouble, blocking};
+use crate::host::{self, Host};
 use crate::terminal::{Screen, Tty};
 use crate::ui::Ui;
-use crate::view::{Effect, View};
+use crate::view::{Dialog, Effect, View};
 use crate::{Exit, files, or_never};
 
 /// During a turn, the least time between two frames that no key asked for.
@@ -27,6 +29,7 @@ pub(crate) struct Driver {
     screen: Screen,
     ui: Ui,
     tasks: Tasks,
+    state_folder: Option<PathBuf>,
     has_input: bool,
     last_frame: Instant,
     listing: Option<JoinHandle<Vec<String>>>,
@@ -56,6 +59,16 @@ impl Signals {
             endings: endings.into_iter().collect::<io::Result<_>>()?,
         })
     }
+
+    /// Ctrl+C and Ctrl+\ reach every process on the terminal, and were meant for the editor.
+    fn forget_keys(&mut self) {
+        let context = &mut Context::from_waker(Waker::noop());
+        for (which, caught) in &mut self.endings {
+            if [Signal::INT, Signal::QUIT].contains(which) {
+                let _ = caught.poll_recv(context);
+            }
+        }
+    }
 }
 
 async fn first_of(signals: &mut [(Signal, unix::Signal)]) -> Signal {
@@ -70,7 +83,12 @@ async fn first_of(signals: &mut [(Signal, unix::Signal)]) -> Signal {
 
 impl Driver {
     /// Takes the terminal over.
-    pub(crate) fn start(screen: Screen, ui: Ui, tasks: Tasks) -> io::Result<Self> {
+    pub(crate) fn start(
+        screen: Screen,
+        ui: Ui,
+        tasks: Tasks,
+        state_folder: Option<PathBuf>,
+    ) -> io::Result<Self> {
         // Caught before the terminal goes raw, so that none can leave it so.
         let signals = Signals::catch()?;
         let tty = Tty::open(io::stdout().as_fd())?;
@@ -81,6 +99,7 @@ impl Driver {
             screen,
             ui,
             tasks,
+            state_folder,
             has_input: false,
             last_frame: Instant::now(),
             listing: None,
@@ -114,7 +133,10 @@ impl Driver {
         let read_at = Instant::now();
         for key in self.tty.keys()? {
             match self.ui.with(|view| view.press(key)) {
-                Some(Effect::Submit(text)) => self.tasks.add(Task::Typed(text)),
+                Some(Effect::Submit(message)) => self.tasks.add(Task::Typed(message)),
+                Some(Effect::Expand) => self.tasks.add(Task::Expand),
+                Some(Effect::Edit) => self.edit().await?,
+                Some(Effect::Attach(file)) => self.attach(file).await,
                 // The asker runs before the next key, which may be for its next question.
                 Some(Effect::Answered) => tokio::task::yield_now().await,
                 Some(Effect::Repaint) => self.screen.forget(),
@@ -172,6 +194,12 @@ impl Driver {
 
     fn paint(&mut self) -> io::Result<()> {
         let size = self.tty.size();
+        if self
+            .ui
+            .with(|view| std::mem::take(&mut view.wants_clearing))
+        {
+            self.tty.write(&self.screen.clear())?;
+        }
         let (live, settled) = self.ui.with(|view| {
             view.transcript.resize(size.columns);
             (view.rows(size), view.transcript.take_settled())
@@ -180,6 +208,44 @@ impl Driver {
         self.last_frame = Instant::now();
         self.ui.with(View::was_painted);
         Ok(())
+    }
+
+    /// Lends the terminal to the user's editor. A turn goes on meanwhile, unseen.
+    async fn edit(&mut self) -> io::Result<()> {
+        let draft = self.ui.with(|view| view.composer.text());
+        self.tty.leave();
+        match self.on_host(move |host| host.edit(&draft)).await {
+            Ok(text) => self.ui.with(|view| view.composer.set_text(text)),
+            Err(trouble) => self.ui.fail(trouble),
+        }
+        self.signals.forget_keys();
+        (self.ui).with(|view| view.dialogs.iter_mut().for_each(Dialog::was_covered));
+        self.screen.forget();
+        self.tty.enter()
+    }
+
+    /// Later keys wait, so that the image is in the message that they send.
+    async fn attach(&self, file: Option<PathBuf>) {
+        let name = file.as_ref().and_then(|it| it.file_name());
+        let name = name.map_or("pasted".into(), |it| it.to_string_lossy().into_owned());
+        let image = match file {
+            Some(file) => blocking(move || host::image(&file, &file.to_string_lossy())).await,
+            None => self.on_host(Host::clipboard_image).await,
+        };
+        match image {
+            Ok(image) => self.ui.with(|view| view.composer.attach(&name, image)),
+            Err(trouble) => self.ui.fail(trouble),
+        }
+    }
+
+    async fn on_host<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Host) -> Result<T, Trouble> + Send + 'static,
+    ) -> Result<T, Trouble> {
+        let session = self.ui.with(|view| view.session.clone());
+        let session = session.ok_or("No session is open yet.")?;
+        let state = self.state_folder.clone();
+        blocking(move || work(&Host::new(state.as_deref(), session.toolbox().sandbox())?)).await
     }
 
     fn suspend(&mut self) -> io::Result<()> {

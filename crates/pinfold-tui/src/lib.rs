@@ -3,6 +3,12 @@
 //! Two futures share one thread and one `Ui`. The `driver` turns keys into changes of the `view`,
 //! and the view into frames. The `chat` feeds the session's events to the view, and runs what the
 //! user types, `commands` included. All text passes through `text::Line`, which makes it harmless.
+//!
+//! Every `pinfold exec` pays at its start for what is linked in, so three usual crates are not used.
+//! `ratatui`'s inline viewport has a fixed height, and its grid breaks long lines, which then copy
+//! wrongly. `pulldown-cmark` parses whole documents while scrollback needs each line settled as it
+//! arrives, so it reads only within a line. `syntect` brings a second regex engine, to tell apart
+//! more than 16 colours can show.
 
 mod approval;
 mod chat;
@@ -12,6 +18,8 @@ mod files;
 #[cfg(any(test, feature = "fuzzing"))]
 #[doc(hidden)]
 pub mod fuzzing;
+mod host;
+mod input_history;
 mod panics;
 mod setup;
 mod terminal;
@@ -21,6 +29,7 @@ mod view;
 
 use std::io::{self, IsTerminal};
 
+use pinfold::agent::Prompt;
 use pinfold::settings::Loader;
 
 use crate::chat::{Task, Tasks};
@@ -28,6 +37,18 @@ use crate::driver::Driver;
 use crate::terminal::Screen;
 pub use crate::text::figures::ago;
 use crate::ui::Ui;
+use crate::view::Message;
+
+/// What the command line gives the agent.
+#[derive(Debug)]
+pub struct Start {
+    /// The first message.
+    pub prompt: Option<String>,
+    /// Images for the first message, each with its name.
+    pub images: Vec<(String, Prompt)>,
+    /// An addition to the system prompt.
+    pub instructions: Option<String>,
+}
 
 /// How the user left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,10 +76,10 @@ pub enum Error {
     Agent(#[from] pinfold::agent::Error),
 }
 
-/// Runs the agent on the process's terminal, starting with `prompt`. It needs a Tokio runtime.
+/// Runs the agent on the process's terminal. It needs a Tokio runtime.
 ///
 /// The terminal is as it was when this returns or panics.
-pub async fn run(loader: Loader, prompt: Option<String>) -> Result<Exit, Error> {
+pub async fn run(loader: Loader, start: Start) -> Result<Exit, Error> {
     let settings = loader.load()?;
     let variable = |name| settings.variable(name).unwrap_or_default();
     if !io::stdin().is_terminal() || !io::stdout().is_terminal() || variable("TERM") == "dumb" {
@@ -69,14 +90,20 @@ pub async fn run(loader: Loader, prompt: Option<String>) -> Result<Exit, Error> 
     // Declared before the terminal, so that it reports after the terminal has been restored.
     let _panics = panics::Deferred::start();
     let (ui, (tasks, backlog)) = (Ui::default(), Tasks::new());
-    prompt
-        .into_iter()
-        .for_each(|prompt| tasks.add(Task::Send(prompt)));
-    let mut driver = Driver::start(screen, ui.clone(), tasks.clone())?;
+    let images = start.images.into_iter();
+    match start.prompt {
+        Some(prompt) => tasks.add(Task::Send(Message {
+            images: images.map(|(_, image)| image).collect(),
+            ..Message::new(prompt)
+        })),
+        None => images.for_each(|(name, image)| ui.with(|view| view.composer.attach(&name, image))),
+    }
+    let state_folder = settings.state_folder().map(Into::into);
+    let mut driver = Driver::start(screen, ui.clone(), tasks.clone(), state_folder)?;
 
     let outcome = tokio::select! {
         biased;
-        outcome = chat::converse(&ui, settings, &tasks, backlog) => outcome.map(|()| Exit::Quit),
+        outcome = chat::converse(&ui, settings, start.instructions, &tasks, backlog) => outcome.map(|()| Exit::Quit),
         exit = driver.run() => Ok(exit),
     };
     chat::take_leave(&ui);

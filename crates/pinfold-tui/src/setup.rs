@@ -16,13 +16,17 @@ pub(crate) async fn prepare(
     ui: &Ui,
     mut settings: Settings,
 ) -> Result<Option<(Settings, Option<ModelOptions>)>, Error> {
-    if let Some(project) = settings.untrusted() {
+    let mut declined = Vec::new();
+    // Trust in one file can change what the next would widen, so each is read afresh.
+    while let Some(project) = (settings.projects().iter())
+        .find(|it| !it.is_trusted() && !declined.contains(&it.path().to_owned()))
+    {
         match ui.ask(about_trust(project, &settings)).await {
             Reply::Key('y') => {
                 project.trust()?;
                 settings = settings.reload()?;
             }
-            Reply::Key(_) => {}
+            Reply::Key(_) => declined.push(project.path().to_owned()),
             _ => return Ok(None),
         }
     }

@@ -88,6 +88,7 @@ impl Translator {
                 set_status(call, ToolCallStatus::InProgress)
             }
             Event::Notice { text, .. } => notice(text),
+            Event::Loaded(loaded) => notice(format_args!("Loaded {loaded}.")),
             Event::Retry { error, .. } => notice(format!("Trying again: {error}")),
             Event::Compacting { .. } => notice("Summarising the conversation to make room."),
             // A child's calls can ask for a yes, so they are shown. Its talk is not.
@@ -105,9 +106,11 @@ impl Translator {
             "write_file" | "edit_file" | "multi_edit" | "apply_patch" => ToolKind::Edit,
             "glob" | "grep" => ToolKind::Search,
             "bash" | "jobs" => ToolKind::Execute,
+            "fetch" => ToolKind::Fetch,
+            "plan" => ToolKind::Think,
             _ => ToolKind::Other,
         };
-        let subject = ["command", "action", "pattern", "path"]
+        let subject = ["command", "action", "pattern", "path", "url"]
             .iter()
             .find_map(|key| arguments[key].as_str());
         let title = subject.map_or(tool.to_owned(), |subject| format!("{tool} {subject}"));
@@ -142,7 +145,7 @@ fn update(
     SessionUpdate::ToolCallUpdate(ToolCallUpdate::new(id, fields))
 }
 
-/// A command's output or an error's message, in place of the JSON that the model reads.
+/// A command's output or an error's message, in place of the JSON.
 fn readable(result: &str) -> String {
     let body: Value = serde_json::from_str(result).unwrap_or_default();
     let notices = body["notices"].as_array().into_iter().flatten();

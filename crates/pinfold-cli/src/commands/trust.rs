@@ -25,15 +25,30 @@ pub(super) struct Trust {
 impl Run for Trust {
     fn run(self) -> Outcome {
         let settings = self.flags.loader().load()?;
-        let Some(project) = settings.untrusted().or(settings.trusted()) else {
+        let projects = settings.projects();
+        if projects.is_empty() {
             settings.notices().iter().for_each(console::notice);
+            (settings.agent_notices().iter()).for_each(console::notice);
             console::print("Nothing to trust: no settings of this project widen the policy.")?;
-            return Ok(Status::SUCCESS);
-        };
+        }
+        let mut is_declined = false;
+        for project in projects {
+            is_declined |= !self.settle(project)?;
+        }
+        match is_declined {
+            true => Err(Failure::failed("not trusted; answer y, or pass --yes")),
+            false => Ok(Status::SUCCESS),
+        }
+    }
+}
+
+impl Trust {
+    /// False if the user declines.
+    fn settle(&self, project: &Project) -> Outcome<bool> {
         if self.revoke {
             project.revoke().map_err(Failure::failed)?;
             console::print(format_args!("{} is not trusted now.", name(project)))?;
-        } else if settings.trusted().is_some() {
+        } else if project.is_trusted() {
             show(project, "is trusted, and widens the policy")?;
         } else {
             show(project, "would widen the policy")?;
@@ -41,12 +56,12 @@ impl Run for Trust {
             if !self.yes
                 && !console::confirm(format_args!("Trust what is listed ({count} in all)?"))
             {
-                return Err(Failure::failed("not trusted; answer y, or pass --yes"));
+                return Ok(false);
             }
             project.trust().map_err(Failure::failed)?;
             console::print("Trusted, until the file changes.")?;
         }
-        Ok(Status::SUCCESS)
+        Ok(true)
     }
 }
 

@@ -4,6 +4,8 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Child, Command, Output, Stdio};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use pinfold_testkit::model::Request;
 use pinfold_testkit::{World, reachable, wait_until, write};
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -111,4 +113,14 @@ pub(crate) fn subcommands(world: &World) -> Vec<String> {
         .filter(|name| !name.is_empty())
         .map(Into::into)
         .collect()
+}
+
+/// An image of one pixel.
+pub(crate) fn png() -> Vec<u8> {
+    let text = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
+    BASE64_STANDARD.decode(text).expect("base64")
+}
+
+pub(crate) fn images_in(request: &Request) -> usize {
+    request.text.matches("data:image/png;base64,").count()
 }

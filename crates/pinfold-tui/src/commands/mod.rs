@@ -1,13 +1,17 @@
 //! The commands that start with a slash.
 
 mod budget;
+mod expand;
 mod grants;
 mod policy;
 pub(crate) mod review;
+mod rewind;
 mod sessions;
+mod status;
 mod undo;
 
 pub(crate) use budget::offer_to_raise;
+pub(crate) use expand::expand;
 pub(crate) use grants::{give, offer};
 use serde_json::json;
 
@@ -44,6 +48,8 @@ pub(crate) const COMMANDS: &[Command] = &[
     command("/policy [PATH]", "What it may touch, and why"),
     command("/mode [plan|create|chug]", "Show or switch the mode"),
     command("/model [--save] [PROVIDER/NAME]", "Switch the model"),
+    command("/status", "This session, and what it has loaded"),
+    command("/mcp", "The state of each MCP server"),
     command("/cost", "Tokens and cost so far"),
     command("/budget [USD|off]", "Show or set the limit on cost"),
     command("/jobs [kill ID]", "List background jobs, or end one"),
@@ -51,9 +57,14 @@ pub(crate) const COMMANDS: &[Command] = &[
     command("/diff", "What the last turn changed"),
     command("/undo", "Take back what the last turn changed"),
     command("/redo", "Take back the last undo"),
-    command("/compact", "Summarise the conversation to make room"),
+    command("/rewind", "Go back to before a message, files too"),
+    command(
+        "/compact [FOCUS]",
+        "Summarise the conversation to make room",
+    ),
     command("/resume [ID]", "Go on with a stored session"),
     command("/new", "Start a new session"),
+    command("/clear", "Start a new session on a clear screen"),
     command("/help", "List commands and keys"),
     command("/quit", "Leave, and end every job"),
 ];
@@ -64,7 +75,11 @@ const KEYS: &[(&str, &str)] = &[
     ("Esc", "Interrupt the turn"),
     ("Shift+Tab", "Switch mode: Plan, Create, Chug"),
     ("@, Tab", "Name a file, and complete it"),
-    ("Up, Down", "Earlier messages"),
+    ("!COMMAND", "Run it in the sandbox; the model sees it"),
+    ("Up, Down, Ctrl+R", "Earlier messages, and a search of them"),
+    ("Ctrl+G", "Write the message in $EDITOR"),
+    ("Ctrl+V", "Attach the clipboard's image"),
+    ("Ctrl+O", "Show an output whole; again, the one before"),
     ("Ctrl+D, Ctrl+C twice", "Quit"),
 ];
 
@@ -77,7 +92,16 @@ impl Command {
 /// A message may start with a path, such as `/etc/hosts`, or with a space.
 pub(crate) fn is_one(text: &str) -> bool {
     let name = first_word(text).0.strip_prefix('/');
-    name.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphabetic()))
+    name.is_some_and(|name| {
+        name.chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_:".contains(c))
+    })
+}
+
+/// No repository can take over one of these names.
+pub(crate) fn is_built_in(text: &str) -> bool {
+    let name = first_word(text).0;
+    matches!(name, "/" | "/exit") || COMMANDS.iter().any(|it| it.name() == name)
 }
 
 pub(crate) async fn run(chat: &Chat, text: &str) -> Done<Next> {
@@ -90,6 +114,8 @@ pub(crate) async fn run(chat: &Chat, text: &str) -> Done<Next> {
         ("/policy", _) => policy::show(chat, rest),
         ("/mode", _) => mode(chat, rest)?,
         ("/model", _) => model(chat, rest).await?,
+        ("/status", "") => status::session(chat),
+        ("/mcp", "") => status::servers(chat),
         ("/cost", "") => budget::cost(chat),
         ("/budget", _) => budget::set(chat, rest)?,
         ("/jobs", _) => jobs(chat, rest).await?,
@@ -97,9 +123,11 @@ pub(crate) async fn run(chat: &Chat, text: &str) -> Done<Next> {
         ("/diff", "") => undo::diff(chat).await?,
         ("/undo", "") => undo::travel(chat, Direction::Undo).await?,
         ("/redo", "") => undo::travel(chat, Direction::Redo).await?,
-        ("/compact", "") => chat.session.compact(),
+        ("/rewind", "") => rewind::rewind(chat).await?,
+        ("/compact", _) => chat.session.compact_on(rest),
         ("/resume", _) => return sessions::resume(chat, rest).await,
         ("/new", "") => return sessions::switch(chat, None).await,
+        ("/clear", "") => return sessions::clear(chat).await,
         ("/help" | "/", "") => help(chat),
         ("/quit" | "/exit", "") => return Ok(Next::Quit),
         _ => return Err(misuse(name)),
@@ -107,7 +135,7 @@ pub(crate) async fn run(chat: &Chat, text: &str) -> Done<Next> {
     Ok(Next::Stay)
 }
 
-fn misuse(name: &str) -> Trouble {
+pub(crate) fn misuse(name: &str) -> Trouble {
     match COMMANDS.iter().find(|command| command.name() == name) {
         Some(command) => format!("Use it so: {}", command.usage).into(),
         None => format!(
@@ -117,7 +145,7 @@ fn misuse(name: &str) -> Trouble {
     }
 }
 
-fn first_word(text: &str) -> (&str, &str) {
+pub(crate) fn first_word(text: &str) -> (&str, &str) {
     let (word, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
     (word, rest.trim())
 }
@@ -161,6 +189,15 @@ fn help(chat: &Chat) {
     chat.ui.table(&Vec::from_iter(
         commands.chain([Default::default()]).chain(keys),
     ));
+    let width = chat.ui.with(|view| view.transcript.prose_width());
+    let own = chat.ui.with(|view| view.composer.commands.clone());
+    let row = |(name, about)| {
+        (
+            Line::new(name, ACCENT),
+            Line::plain(about).clipped(width / 2),
+        )
+    };
+    chat.ui.table(&Vec::from_iter(own.into_iter().map(row)));
 }
 
 fn mode(chat: &Chat, name: &str) -> Done {

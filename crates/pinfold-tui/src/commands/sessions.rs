@@ -1,4 +1,4 @@
-//! `/resume` and `/new`
+//! `/resume`, `/new` and `/clear`
 
 use pinfold::agent::StoredSession;
 
@@ -38,6 +38,12 @@ pub(super) async fn resume(chat: &Chat, id: &str) -> Done<Next> {
     }
 }
 
+pub(super) async fn clear(chat: &Chat) -> Done<Next> {
+    let next = switch(chat, None).await?;
+    (chat.ui).update(|view| view.wants_clearing = matches!(next, Next::Switch(_)));
+    Ok(next)
+}
+
 /// The mode and the model carry over. Grants that were not saved do not, and nor do jobs.
 pub(super) async fn switch(chat: &Chat, stored: Option<&str>) -> Done<Next> {
     require_idle(chat)?;
@@ -48,7 +54,7 @@ pub(super) async fn switch(chat: &Chat, stored: Option<&str>) -> Done<Next> {
         return Ok(Next::Stay);
     }
     let settings = chat.settings.reload()?;
-    let client = client(&settings, Some(chat.session.model()))?;
+    let client = client(&settings, Some(chat.session.model()), &chat.instructions)?;
     let session = match stored {
         Some(id) => client.resume(id).await?,
         None => client.session().await?,
@@ -62,6 +68,13 @@ pub(super) async fn switch(chat: &Chat, stored: Option<&str>) -> Done<Next> {
         chat.ui.note("This is a new session.");
     }
     Ok(Next::Switch(
-        Chat::new(&chat.ui, settings, client, session).into(),
+        Chat::new(
+            &chat.ui,
+            settings,
+            chat.instructions.clone(),
+            client,
+            session,
+        )
+        .into(),
     ))
 }

@@ -55,48 +55,61 @@ pub(super) async fn diff(chat: &Chat) -> Done {
 
 pub(super) async fn travel(chat: &Chat, direction: Direction) -> Done {
     require_idle(chat)?;
-    let store = timeline(chat)?;
     let (verb, done, request) = match direction {
         Direction::Undo => ("undo", "undone", Request::latest()),
         Direction::Redo => ("redo", "put back", Request::redo()),
     };
-    let planner = store.clone();
-    let Some(plan) = blocking(move || planner.plan(&request)).await? else {
+    let Some(plan) = plan(chat, request).await? else {
         chat.ui.note(format!("There is nothing to {verb}."));
         return Ok(());
     };
     let question = Question::keys(format!("Go ahead and {verb}?"), [('y', "yes"), ('n', "no")]);
-    let agreed = match chat
+    let changed = match (chat
         .ui
-        .confirm(question.text(&plan.to_string()).skimmable())
-        .await
+        .confirm(question.text(&plan.to_string()).skimmable()))
+    .await
     {
-        true => settle_conflicts(chat, &plan).await,
+        true => apply(chat, plan).await?,
         false => None,
     };
-    let Some(agreed) = agreed else {
-        chat.ui.note("Nothing was changed.");
-        return Ok(());
-    };
+    match changed {
+        None => chat.ui.note("Nothing was changed."),
+        Some(paths) if paths.is_empty() => {}
+        Some(paths) => chat.session.note(format!(
+            "The user has {done} an earlier turn's changes to files, among them: {paths}. Read a file again before you rely on it."
+        )),
+    }
+    Ok(())
+}
 
+pub(super) async fn plan(chat: &Chat, request: Request) -> Done<Option<Plan>> {
+    let store = timeline(chat)?;
+    blocking(move || store.plan(&request)).await
+}
+
+/// Asks about each conflict, and names some of the paths that changed. `None` if the user backs out.
+pub(super) async fn apply(chat: &Chat, plan: Plan) -> Done<Option<String>> {
+    let Some(agreed) = settle_conflicts(chat, &plan).await else {
+        return Ok(None);
+    };
     let is_taken = |change: &&Change| change.conflict().is_none() || agreed.contains(change.path());
     let paths = plan
         .changes()
         .filter(is_taken)
         .map(|change| change.path().to_string_lossy());
     let paths = Vec::from_iter(paths.take(MOST_NAMED)).join(", ");
+    let store = timeline(chat)?;
     let outcome =
         blocking(move || store.apply(&plan, |change| agreed.contains(change.path()))).await?;
-    if outcome.changed() > 0 {
-        chat.session.note(format!(
-            "The user has {done} an earlier turn's changes to files, among them: {paths}. Read a file again before you rely on it."
-        ));
-    }
     match outcome.has_failures() {
-        true => chat.ui.fail(outcome),
+        true => chat.ui.fail(&outcome),
         false => chat.ui.note(outcome.to_string()),
     }
-    Ok(())
+    Ok(Some(if outcome.changed() > 0 {
+        paths
+    } else {
+        String::new()
+    }))
 }
 
 /// The paths that the user lets be overwritten, unless they back out.

@@ -34,6 +34,12 @@ impl Screen {
         self.shown = None;
     }
 
+    /// What to write to start again at the top of an empty screen.
+    pub(crate) fn clear(&mut self) -> String {
+        self.forget();
+        format!("{ERASE_FROM_THIS_ROW}\x1b[H\x1b[2J")
+    }
+
     /// What to write, in one piece, to add `settled` and show `live`. Empty if nothing changed.
     pub(crate) fn frame(&mut self, settled: &[Line], mut live: Vec<Line>, size: Size) -> String {
         if self.size.replace(size) != Some(size) {

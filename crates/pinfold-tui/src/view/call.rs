@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use super::output::{self, Folded, last_frame};
+use super::plan::Steps;
 use crate::text::Line;
 use crate::text::diff::Diff;
 use crate::text::figures::counted;
@@ -11,6 +13,8 @@ const TAIL_BYTES: usize = 4 << 10;
 const OUTPUT_ROWS: usize = 5;
 /// A failure is worth more rows.
 const FAILURE_ROWS: usize = 10;
+/// The user runs a command in order to read its output.
+const OWN_COMMAND_ROWS: usize = 40;
 const DIFF_ROWS: usize = 30;
 const TITLE_ROWS: usize = 4;
 const LONGEST_SUBJECT: usize = 2000;
@@ -21,6 +25,7 @@ pub(super) struct Call {
     tool: String,
     title: Line,
     tail: String,
+    pub(super) steps: Steps,
 }
 
 /// How a call ended.
@@ -39,6 +44,10 @@ impl Call {
         let title = Line::new(origin, FAINT).and(verb, STRONG).and(" ", PLAIN);
         let title = title.and(first_line(&subject), PLAIN);
         Self {
+            steps: Some(arguments)
+                .filter(|_| tool == "plan")
+                .map(Steps::of)
+                .unwrap_or_default(),
             lineage,
             tool,
             title,
@@ -53,19 +62,15 @@ impl Call {
     }
 
     pub(super) fn live_rows(&self, spinner: &str) -> Vec<Line> {
-        // Of a line that is redrawn, only the latest frame matters.
-        let frames = (self.tail.lines()).map(|line| line.rsplit('\r').find(|it| !it.is_empty()));
-        let frames = frames
-            .rev()
-            .take(OUTPUT_ROWS)
-            .map(Option::unwrap_or_default);
-        let mut rows = Vec::from_iter(frames.map(output_row));
+        let frames = self.tail.lines().rev().take(OUTPUT_ROWS).map(last_frame);
+        let mut rows = Vec::from_iter(frames.map(output::row));
         rows.push(Line::new(spinner, ACCENT).and(" ", PLAIN).then(&self.title));
         rows.reverse();
         rows
     }
 
-    pub(super) fn settle(&self, ending: &Ending<'_>, width: usize) -> Vec<Line> {
+    /// Its rows, and its output if they do not show all of that.
+    pub(super) fn settle(&self, ending: &Ending<'_>, width: usize) -> (Vec<Line>, Option<Folded>) {
         let is_structured = ending.is_error || matches!(self.tool.as_str(), "bash" | "jobs");
         let result = is_structured.then(|| ending.text.parse().ok()).flatten();
         let result: Value = result.unwrap_or_default();
@@ -78,8 +83,24 @@ impl Call {
             true => (Line::new("✗ ", BAD), FAILURE_ROWS),
             false => (Line::new("✓ ", GOOD), OUTPUT_ROWS),
         };
-        let rows = output(&result, most).into_iter();
-        let mut details = Vec::from_iter(rows.map(|row| row.clipped(width)));
+        let is_users = self
+            .lineage
+            .first()
+            .is_some_and(|id| id.starts_with("user_"));
+        let most = if is_users { OWN_COMMAND_ROWS } else { most };
+        let streams = ["stdout", "stderr"].map(|it| result[it].as_str().unwrap_or_default());
+        let (streams, rows) = match self.tool == "agent" && !ending.is_error {
+            true => ([ending.text, ""], output::start(ending.text, most)),
+            false => (streams, output::ends(streams, most)),
+        };
+        let folded = output::is_cut(&streams, &rows, width).then(|| Folded {
+            title: Line::new("▾ ", ACCENT).then(&self.title),
+            streams: streams.map(str::to_owned).into(),
+        });
+        let mut details = Vec::from_iter(rows.into_iter().map(|row| row.clipped(width)));
+        if !ending.is_error {
+            details.extend(self.steps.rows(width));
+        }
         let mut explain = |text: &str, style: Style| {
             let lines = text.lines().take(FAILURE_ROWS).map(first_line);
             details
@@ -114,7 +135,7 @@ impl Call {
             let last = rows.pop_if(|last| last.width() + 2 + summary.width() <= width);
             rows.push(last.unwrap_or_default().and("  ", PLAIN).then(&summary));
         }
-        [rows, details].concat()
+        ([rows, details].concat(), folded)
     }
 
     fn measure(&self, text: &str, result: &Value) -> String {
@@ -152,12 +173,15 @@ fn describe<'t>(tool: &'t str, arguments: &Value) -> (&'t str, String) {
             ("Jobs", format!("{} {} {detail}", get("action"), get("id")))
         }
         "agent" => ("Delegate", get("prompt")),
+        "plan" => ("Plan", Steps::of(arguments).tally()),
+        "fetch" => ("Fetch", get("url")),
+        "skill" => ("Skill", get("name")),
         _ => (tool, arguments.to_string()),
     }
 }
 
 /// The start of a text, saying how much more there is.
-pub(super) fn first_line(text: &str) -> String {
+pub(crate) fn first_line(text: &str) -> String {
     let mut lines = text.trim().split('\n');
     let first = lines.next().unwrap_or_default();
     let start = &first[..first.floor_char_boundary(LONGEST_SUBJECT)];
@@ -166,31 +190,6 @@ pub(super) fn first_line(text: &str) -> String {
         0 => format!("{start}{cut}"),
         more => format!("{start}{cut} (+{})", counted(more, "line")),
     }
-}
-
-fn output_row(text: &str) -> Line {
-    Line::new("  │ ", FAINT).and(&text[..text.floor_char_boundary(LONGEST_SUBJECT)], FAINT)
-}
-
-/// The end of each stream. Where both have much to say, they share the rows.
-fn output(result: &Value, most: usize) -> Vec<Line> {
-    let lines = |name| Vec::from_iter(result[name].as_str().unwrap_or_default().trim_end().lines());
-    let (out, err) = (lines("stdout"), lines("stderr"));
-    let from_out = out.len().min(most - err.len().min(most / 2));
-    let from_err = err.len().min(most - from_out);
-    let mut rows = Vec::new();
-    for (stream, count) in [(out, from_out), (err, from_err)] {
-        // A mark for one line would take that line's own row.
-        let left_out = Some(stream.len() - count).filter(|lines| *lines > 1);
-        rows.extend(left_out.map(|_| Line::new("  ⋮", FAINT)));
-        rows.extend(
-            stream
-                .into_iter()
-                .skip(left_out.unwrap_or(0))
-                .map(output_row),
-        );
-    }
-    rows
 }
 
 fn diff_rows(diff: &Diff, is_named: bool, width: usize) -> Vec<Line> {

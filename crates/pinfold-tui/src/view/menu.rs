@@ -10,17 +10,18 @@ pub(super) struct Menu {
     /// Where the word that it completes starts.
     pub(super) start: usize,
     /// Each completion, with a note on it.
-    items: Vec<(String, &'static str)>,
+    items: Vec<(String, String)>,
     selected: usize,
 }
 
 impl Menu {
-    pub(super) fn of_commands(typed: &str) -> Option<Self> {
-        let matching = COMMANDS.iter().filter(|it| it.name().starts_with(typed));
-        Self::new(
-            0,
-            matching.map(|it| (it.name().to_owned(), it.help)).collect(),
-        )
+    /// `own` are the skills and the markdown commands.
+    pub(super) fn of_commands(typed: &str, own: &[(String, String)]) -> Option<Self> {
+        let built_in = COMMANDS.iter().map(|it| (it.name().into(), it.help.into()));
+        let mut items = Vec::from_iter(built_in.chain(own.iter().cloned()));
+        items.retain(|(name, _)| name.starts_with(typed) || name[1..].starts_with(typed));
+        items.sort_by_key(|(name, _)| name != typed);
+        Self::new(0, items)
     }
 
     pub(super) fn of_files(start: usize, typed: &str, files: &[String]) -> Option<Self> {
@@ -31,13 +32,13 @@ impl Menu {
         let mut ranked = Vec::from_iter(ranked);
         ranked.sort_unstable();
         let mention = |(.., path): &(_, _, &String)| match path.contains(char::is_whitespace) {
-            true => (format!("@\"{path}\""), ""),
-            false => (format!("@{path}"), ""),
+            true => (format!("@\"{path}\""), String::new()),
+            false => (format!("@{path}"), String::new()),
         };
         Self::new(start, ranked.iter().take(MOST_FILES).map(mention).collect())
     }
 
-    fn new(start: usize, items: Vec<(String, &'static str)>) -> Option<Self> {
+    fn new(start: usize, items: Vec<(String, String)>) -> Option<Self> {
         let selected = 0;
         (!items.is_empty()).then_some(Self {
             start,
@@ -55,9 +56,9 @@ impl Menu {
     }
 
     pub(super) fn rows(&self, most: usize) -> Vec<Line> {
-        let items = self.items.iter().map(|(text, note)| match *note {
+        let items = self.items.iter().map(|(text, note)| match &**note {
             "" => (text.clone(), ""),
-            _ => (format!("{text:12}"), *note),
+            note => (format!("{text:11} "), note),
         });
         list_rows(items, self.selected, most)
     }

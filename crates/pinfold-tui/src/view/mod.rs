@@ -1,28 +1,37 @@
 //! What is on the screen, and what each key does to it. Nothing here waits.
 
+mod attachments;
 mod call;
 mod composer;
 mod dialog;
 mod editor;
 mod menu;
+mod output;
 mod pager;
+mod plan;
+mod search;
 mod status;
 mod transcript;
 
 use std::collections::VecDeque;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use pinfold::Mode;
-use pinfold::agent::{Event, Prompt, Session};
+use pinfold::agent::{Event, Loaded, Reason, Session};
 
-pub(crate) use self::composer::Composer;
+pub(crate) use self::attachments::Message;
+pub(crate) use self::call::first_line;
+pub(crate) use self::composer::{Composer, shell_command};
 use self::dialog::Pressed;
 pub(crate) use self::dialog::{Body, Dialog, Question, Reply};
+pub(crate) use self::output::last_frame;
 pub(crate) use self::status::sandbox_name;
 pub(crate) use self::transcript::Transcript;
 use crate::terminal::{Key, Size};
 use crate::text::style::{ACCENT, FAINT};
 use crate::text::{Line, figures};
+use crate::{commands, host};
 
 const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
 const SPINNER_STEP: Duration = Duration::from_millis(100);
@@ -37,15 +46,33 @@ pub(crate) struct View {
     /// Only the first is shown.
     pub(crate) dialogs: VecDeque<Dialog>,
     pub(crate) session: Option<Session>,
-    /// Messages that the model has not seen yet. One that starts a turn is not shown as waiting.
-    pub(crate) queued: VecDeque<Option<String>>,
+    /// All that the session has found.
+    pub(crate) loaded: Loaded,
+    /// Messages that the model has not seen yet.
+    pub(crate) queued: VecDeque<Queued>,
+    pub(crate) wants_clearing: bool,
+    /// The model has spoken in this turn.
+    has_answer: bool,
+    /// Its last answer was given in Plan mode, and no message has followed.
+    pub(crate) has_plan: bool,
     busy_since: Option<Instant>,
     is_about_to_quit: bool,
 }
 
+pub(crate) struct Queued {
+    /// It is shown so, and not with its pastes or its command's text.
+    pub(crate) typed: String,
+    /// One that starts a turn is not shown as waiting.
+    pub(crate) waits: bool,
+}
+
 /// What a key asks of the program.
 pub(crate) enum Effect {
-    Submit(String),
+    Submit(Message),
+    Expand,
+    Edit,
+    /// The image in a file, or else on the clipboard.
+    Attach(Option<PathBuf>),
     /// A dialog has its reply, and its asker may have a next question.
     Answered,
     Repaint,
@@ -55,11 +82,52 @@ pub(crate) enum Effect {
 
 impl View {
     pub(crate) fn show(&mut self, event: Event) {
-        if let Event::User { text, .. } = &event {
-            self.composer.remember(text);
-            self.queued.pop_front();
+        match &event {
+            Event::Session { .. } => {
+                (self.loaded, self.composer.commands, self.has_plan) = Default::default();
+            }
+            Event::Loaded(loaded) => self.learn(loaded.clone()),
+            Event::User { text, .. } => {
+                let typed = self.queued.pop_front().map(|it| it.typed);
+                let masked =
+                    (typed.as_ref().zip(self.session.as_ref())).map(|(it, by)| by.mask(it));
+                self.composer.remember(typed.as_ref().unwrap_or(text));
+                self.transcript.message(masked.as_ref().unwrap_or(text));
+                (self.has_answer, self.has_plan) = (false, false);
+            }
+            Event::Text { .. } => self.has_answer = true,
+            Event::Done { reason, .. } => {
+                let has_answer =
+                    std::mem::take(&mut self.has_answer) && *reason == Reason::Finished;
+                self.has_plan |=
+                    has_answer && self.session.iter().any(|it| it.mode() == Mode::Plan);
+            }
+            _ => {}
         }
         self.transcript.event(event);
+    }
+
+    /// Shows a stored conversation.
+    pub(crate) fn replay(&mut self, events: Vec<Event>) {
+        events.into_iter().for_each(|event| self.show(event));
+        self.transcript.settle_all();
+        self.has_answer = false;
+    }
+
+    fn learn(&mut self, loaded: Loaded) {
+        for command in loaded.skills.iter().chain(&loaded.commands) {
+            let name = format!("/{}", command.name);
+            let slash = if commands::is_built_in(&name) {
+                "/"
+            } else {
+                ""
+            };
+            (self.composer.commands).push((format!("{slash}{name}"), command.description.clone()));
+        }
+        self.loaded.instructions.extend(loaded.instructions);
+        self.loaded.skills.extend(loaded.skills);
+        self.loaded.commands.extend(loaded.commands);
+        self.loaded.hooks += loaded.hooks;
     }
 
     pub(crate) fn press(&mut self, key: Key) -> Option<Effect> {
@@ -85,7 +153,14 @@ impl View {
 
     fn type_key(&mut self, key: Key, was_about_to_quit: bool) -> Option<Effect> {
         match key {
+            Key::Escape | Key::Ctrl('c') if self.composer.close_search() => {}
+            _ if self.composer.is_searching() => _ = self.composer.press(key),
             Key::Escape if self.composer.close_menu() => {}
+            Key::Ctrl('o') => return Some(Effect::Expand),
+            Key::Ctrl('g') => return Some(Effect::Edit),
+            Key::Ctrl('v') => return Some(Effect::Attach(None)),
+            Key::Paste(text) => return self.paste(text),
+            Key::Enter if self.composer.is_empty() => return self.carry_plan_out(),
             Key::Escape | Key::Ctrl('c') if self.is_busy() => self.interrupt(),
             Key::Ctrl('c') if !self.composer.is_empty() => self.composer.set_aside(),
             Key::Ctrl('c') if !was_about_to_quit => self.is_about_to_quit = true,
@@ -95,12 +170,42 @@ impl View {
         None
     }
 
+    fn paste(&mut self, mut text: String) -> Option<Effect> {
+        let image = host::dropped_image(&text).filter(|_| !self.composer.is_shell_command());
+        if let Some((path, session)) = image.zip(self.session.as_ref()) {
+            // It may be a link that a command has made, and then the policy judges it.
+            if !host::is_writable(session.toolbox().sandbox(), &path) {
+                return Some(Effect::Attach(Some(path)));
+            }
+            text = format!("@\"{}\" ", path.display());
+        }
+        self.composer.press(Key::Paste(text)).map(Effect::Submit)
+    }
+
+    /// The mode in which Enter would carry a plan out. The offer is no dialog, so that typing on
+    /// refines the plan and never accepts it.
+    fn offered_mode(&self) -> Option<Mode> {
+        let is_open = self.has_plan && self.dialogs.is_empty() && !self.is_busy();
+        match self.session.as_ref().filter(|_| is_open)?.mode() {
+            Mode::Plan => Some(Mode::Create),
+            chosen => Some(chosen),
+        }
+    }
+
+    fn carry_plan_out(&mut self) -> Option<Effect> {
+        self.session.as_ref()?.set_mode(self.offered_mode()?);
+        self.has_plan = false;
+        Some(Effect::Submit(Message::new("Carry out the plan.")))
+    }
+
     /// Stops the turn. What was still queued goes back to the editor.
     pub(crate) fn interrupt(&mut self) {
-        let unsent = self.session.iter().flat_map(Session::cancel);
-        let unsent = Vec::from_iter(unsent.map(|prompt: Prompt| prompt.text()));
-        self.composer.restore(unsent);
-        self.queued.clear();
+        let unsent = self.session.iter().flat_map(Session::cancel).count();
+        // The others have joined the conversation, and their events are on the way.
+        let unsent = self
+            .queued
+            .drain(self.queued.len().saturating_sub(unsent)..);
+        self.composer.restore(unsent.map(|it| it.typed).collect());
     }
 
     fn cycle_mode(&self) {
@@ -153,13 +258,18 @@ impl View {
         let mut rows = self.transcript.live_rows(spinner);
         rows.push(Line::default());
         if let Some(time) = working {
-            let doing = format!("{spinner} {}", self.transcript.activity());
+            let doing = Line::new(format!("{spinner} "), ACCENT).then(&self.transcript.activity());
             let hint = format!("  {} · Esc interrupts", figures::duration(time));
-            rows.push(Line::new(doing, ACCENT).and(hint, FAINT));
+            rows.push(doing.and(hint, FAINT));
         }
-        for text in self.queued.iter().flatten().take(MOST_QUEUED_ROWS) {
+        for message in self
+            .queued
+            .iter()
+            .filter(|it| it.waits)
+            .take(MOST_QUEUED_ROWS)
+        {
             rows.push(Line::new(
-                format!("  queued: {}", call::first_line(text)),
+                format!("  queued: {}", first_line(&message.typed)),
                 FAINT,
             ));
         }
@@ -177,6 +287,11 @@ impl View {
                 .as_ref()
                 .map(|session| status::bar(session, width)),
         };
+        let offer = match self.offered_mode() {
+            None => "",
+            Some(Mode::Chug) => "Enter carries the plan out in Chug, or type to refine it",
+            Some(_) => "Enter carries the plan out in Create, or type to refine it",
+        };
         let mut below = vec![rule.clone()];
         let mut rows = match self.dialogs.front_mut() {
             Some(dialog) => {
@@ -188,7 +303,7 @@ impl View {
             None => {
                 below.extend(self.composer.menu_rows(height / 3));
                 below.extend(status);
-                [vec![rule], self.composer.rows(width, height / 3)].concat()
+                [vec![rule], self.composer.rows(width, height / 3, offer)].concat()
             }
         };
         rows.append(&mut below);

@@ -1,8 +1,13 @@
 //! The conversation: lines that are settled and go to scrollback, and what is still happening.
 
-use pinfold::agent::{Event, Reason};
+use std::collections::VecDeque;
+
+use pinfold::agent::{Event, McpState, McpStatus, Reason};
 
 use super::call::{Call, Ending, first_line};
+use super::output::Folded;
+use super::plan::Steps;
+use crate::text::figures::counted;
 use crate::text::style::{ACCENT, BAD, FAINT, NOTABLE, PLAIN, STRONG, Style};
 use crate::text::{Line, Markdown};
 
@@ -10,6 +15,8 @@ use crate::text::{Line, Markdown};
 const WIDEST_PROSE: usize = 120;
 const THOUGHT_BYTES: usize = 2000;
 const THOUGHT_ROWS: usize = 3;
+const MOST_FOLDED: usize = 50;
+const WIDEST_ACTIVITY: usize = 50;
 
 #[derive(Default)]
 pub(crate) struct Transcript {
@@ -23,6 +30,13 @@ pub(crate) struct Transcript {
     /// The notices since the last call ended. Its successor's result may repeat them.
     told: Vec<String>,
     is_compacting: bool,
+    /// The size so far of the calls that the model is writing.
+    call_bytes: u64,
+    /// This turn's latest plan.
+    plan: Steps,
+    /// The MCP servers that have not answered yet.
+    starting: Vec<String>,
+    folded: VecDeque<Folded>,
 }
 
 /// A blank line parts blocks, but for those of the first two kinds among themselves.
@@ -41,6 +55,11 @@ impl Transcript {
 
     pub(crate) fn take_settled(&mut self) -> Vec<Line> {
         std::mem::take(&mut self.settled)
+    }
+
+    /// The latest output that has not been shown whole.
+    pub(crate) fn take_folded(&mut self) -> Option<Folded> {
+        self.folded.pop_back()
     }
 
     pub(crate) fn prose_width(&self) -> usize {
@@ -100,10 +119,9 @@ impl Transcript {
                 self.thought
                     .drain(..self.thought.ceil_char_boundary(excess));
             }
-            Event::User { text, .. } => {
-                self.end_reply();
-                self.echo(&text);
-            }
+            Event::ToolInput { bytes, .. } => self.call_bytes = bytes,
+            Event::Session { .. } => self.starting.clear(),
+            Event::McpServer(server) => self.server(server),
             Event::Retry {
                 attempt,
                 delay_ms,
@@ -111,14 +129,18 @@ impl Transcript {
                 ..
             } => {
                 let has_begun = self.last == Block::Reply;
-                self.reply = Markdown::default();
+                (self.reply, self.call_bytes) = Default::default();
                 let void = if has_begun {
                     " The reply starts over."
                 } else {
                     ""
                 };
-                let (error, seconds) = (error.trim_end_matches('.'), delay_ms.div_ceil(1000));
-                self.warn(&format!("{error}. Retry {attempt} in {seconds}s.{void}"));
+                let when = match delay_ms.div_ceil(1000) {
+                    0 => String::new(),
+                    seconds => format!(" in {seconds}s"),
+                };
+                let error = error.trim_end_matches('.');
+                self.warn(&format!("{error}. Retry {attempt}{when}.{void}"));
             }
             Event::Compacting { .. } => self.is_compacting = true,
             Event::Compacted { .. } => {
@@ -129,6 +151,24 @@ impl Transcript {
                 reason, message, ..
             } => self.end_turn(reason, message),
             _ => self.work(Vec::new(), event),
+        }
+    }
+
+    pub(super) fn message(&mut self, text: &str) {
+        self.end_reply();
+        self.echo(text);
+    }
+
+    /// A failure comes as a notice too.
+    fn server(&mut self, server: McpStatus) {
+        self.starting.retain(|name| *name != server.name);
+        match server.state {
+            McpState::Starting => self.starting.push(server.name),
+            McpState::Ready => {
+                let tools = counted(server.tools, "tool");
+                self.note(&format!("The MCP server {} has {tools}.", server.name));
+            }
+            _ => {}
         }
     }
 
@@ -156,6 +196,7 @@ impl Transcript {
             }
             Event::ToolEnd {
                 id,
+                name,
                 is_error,
                 text,
                 diff,
@@ -172,7 +213,14 @@ impl Transcript {
                     diff: diff.as_deref(),
                     told: &told,
                 };
-                let rows = self.calls.remove(index).settle(&ending, self.width);
+                let call = self.calls.remove(index);
+                let (rows, folded) = call.settle(&ending, self.width);
+                self.folded.extend(folded);
+                self.folded
+                    .drain(..self.folded.len().saturating_sub(MOST_FOLDED));
+                if name == "plan" && !is_error {
+                    self.plan = call.steps;
+                }
                 self.add(
                     if rows.len() > 1 {
                         Block::Other
@@ -182,6 +230,7 @@ impl Transcript {
                     rows,
                 );
             }
+            Event::Loaded(loaded) => self.note(&format!("Loaded {loaded}.")),
             Event::Notice { text, .. } => {
                 self.warn(&text);
                 self.told.push(text);
@@ -192,6 +241,7 @@ impl Transcript {
 
     fn end_reply(&mut self) {
         self.thought.clear();
+        self.call_bytes = 0;
         let lines = std::mem::take(&mut self.reply).finish(self.prose_width());
         self.add(Block::Reply, lines);
     }
@@ -199,7 +249,7 @@ impl Transcript {
     /// Settles all that is live. A call that has no result by now will never have one.
     pub(crate) fn settle_all(&mut self) {
         self.end_reply();
-        self.is_compacting = false;
+        (self.is_compacting, self.plan) = Default::default();
         let text = r#"{"error": "aborted"}"#;
         let ending = Ending {
             is_error: true,
@@ -208,7 +258,7 @@ impl Transcript {
             told: &[],
         };
         for call in std::mem::take(&mut self.calls) {
-            self.add(Block::Row, call.settle(&ending, self.width));
+            self.add(Block::Row, call.settle(&ending, self.width).0);
         }
     }
 
@@ -225,12 +275,14 @@ impl Transcript {
         }
     }
 
-    pub(super) fn activity(&self) -> &'static str {
-        match (self.is_compacting, self.thought.is_empty()) {
-            (true, _) => "Compacting",
-            (false, false) => "Thinking",
-            (false, true) => "Working",
-        }
+    pub(super) fn activity(&self) -> Line {
+        let text = match self.plan.current() {
+            _ if self.is_compacting => "Compacting".into(),
+            _ if self.call_bytes > 0 => format!("Writing a call, {} KiB", self.call_bytes >> 10),
+            _ if !self.thought.is_empty() => "Thinking".into(),
+            step => step.unwrap_or("Working").to_owned(),
+        };
+        Line::new(text, ACCENT).clipped(WIDEST_ACTIVITY)
     }
 
     pub(super) fn live_rows(&self, spinner: &str) -> Vec<Line> {
@@ -244,11 +296,19 @@ impl Transcript {
         let mut thought = thought.unwrap_or_default();
         thought.drain(..thought.len().saturating_sub(THOUGHT_ROWS));
 
+        let waiting = |name| {
+            Line::new(
+                format!("{spinner} Waiting for the MCP server {name}"),
+                FAINT,
+            )
+        };
+
         let mut rows = Vec::new();
         let blocks = [
             (Block::Reply, reply.collect()),
             (Block::Row, calls.collect()),
             (Block::Other, thought),
+            (Block::Other, self.starting.iter().map(waiting).collect()),
         ];
         for (block, lines) in blocks.into_iter().filter(|(_, lines)| !lines.is_empty()) {
             rows.extend(self.gap_before(block).into_iter().chain(lines));

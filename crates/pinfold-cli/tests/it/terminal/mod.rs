@@ -5,8 +5,10 @@ mod commands;
 mod conversation;
 mod device;
 mod first_run;
+mod habits;
 pub(crate) mod pty;
 mod review;
+mod session;
 
 use std::ops::{Deref, DerefMut};
 use std::process::Command;
@@ -109,6 +111,11 @@ impl Stage {
     fn last_result(&self) -> String {
         let last = self.server.requests().pop().unwrap();
         last.tool_results().pop().unwrap()
+    }
+
+    fn last_message(&self) -> String {
+        let last = self.server.requests().pop().unwrap();
+        last.user_texts().pop().unwrap()
     }
 
     fn user_settings(&self) -> String {

@@ -1,9 +1,14 @@
 //! `pinfold run` and `pinfold sessions`, against a scripted model server.
 
-use std::io::{BufRead, BufReader};
-use std::process::Command;
+mod guidance;
+mod hooks;
+mod input;
+mod tools;
 
-use pinfold_testkit::model::{Hold, MODELS, Reply, Server};
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
+use pinfold_testkit::model::{Hold, MODELS, Reply, Request, Server};
 use pinfold_testkit::{World, wait_until};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
@@ -35,12 +40,33 @@ impl Rig {
             "--base-url",
             &self.server.url(),
         ]);
-        command.args(arguments);
+        command.args(arguments).stdin(Stdio::null());
         command
     }
 
     fn run(&self, arguments: &[&str]) -> Ran {
         finish(self.command(arguments).spawn().unwrap())
+    }
+
+    #[track_caller]
+    fn request(&self, number: usize) -> Request {
+        self.server.requests().swap_remove(number)
+    }
+
+    /// The tools' results in the last request.
+    fn results(&self) -> Vec<String> {
+        self.server.requests().pop().unwrap().tool_results()
+    }
+
+    #[track_caller]
+    fn assert_each_request_extends_the_last(&self) {
+        for [earlier, later] in self.server.requests().array_windows() {
+            assert!(later.extends(earlier), "{}\n{}", earlier.text, later.text);
+        }
+    }
+
+    fn has(&self, file: &str) -> bool {
+        self.world.workspace.join(file).exists()
     }
 
     fn stored(&self) -> String {
@@ -113,7 +139,7 @@ fn json_has_a_usage_event_for_each_request_and_ends_with_done() {
             .count(),
         2
     );
-    let done = json!({"type": "done", "reason": "finished", "session": events[0]["session"], "cost_usd": 0.0004});
+    let done = json!({"type": "done", "reason": "finished", "session": events[0]["session"], "cost_usd": 0.0004, "unapproved_calls": 0});
     assert_eq!(events.last(), Some(&done));
 }
 
