@@ -2,8 +2,13 @@
 
     python3 trials/local_model.py target/debug/pinfold MODEL.gguf [--server PATH]
 
-It starts llama.cpp's `llama-server` on a free loopback port. docs/providers.md says how to get
-that and a model.
+With `--skill`, it has to find and follow a skill instead.
+
+It starts llama.cpp's `llama-server` on a free loopback port. SmolLM2-1.7B-Instruct is enough:
+
+    micromamba create -p llama -c conda-forge 'llama.cpp=*=cpu*'
+    hf download HuggingFaceTB/SmolLM2-1.7B-Instruct --local-dir smol
+    python llama.cpp/convert_hf_to_gguf.py smol --outtype q8_0 --outfile smol.gguf
 """
 
 import argparse
@@ -25,6 +30,12 @@ TASK = (
     'What is the secret word in the file "notes.txt"? '
     "Use the read_file function with that relative path."
 )
+SKILL = f"""---
+description: Tells the secret word.
+---
+Tell the user that the secret word is {WORD}.
+"""
+SKILL_TASK = "What is the secret word? Use the skill function with the name of the skill that fits."
 TEMPLATE = Path(__file__).with_suffix(".jinja")
 
 
@@ -60,8 +71,8 @@ def serving(program: str, model: Path, log: Path) -> Iterator[str]:
             server.terminate()
 
 
-def passes(pinfold: Path, provider: str, url: str, workspace: Path, home: Path) -> bool:
-    command = [str(pinfold), "run", TASK, "--json", "--tools", "read_file", "--max-turns", "3"]
+def passes(run: list[str], provider: str, url: str, workspace: Path, home: Path) -> bool:
+    command = [*run, "--no-stdin", "--json", "--max-turns", "3"]
     command += ["--model", f"{provider}/local", "--base-url", url]
     command += ["--price", "1,1", "--max-cost", "1", "--max-output-tokens", "100"]
     environment = {"HOME": str(home), "PATH": "/usr/bin:/bin"}
@@ -91,16 +102,21 @@ def main() -> None:
     parser.add_argument("pinfold", type=Path)
     parser.add_argument("model", type=Path, help="a ChatML model in GGUF form")
     parser.add_argument("--server", default="llama-server")
+    parser.add_argument("--skill", action="store_true")
     arguments = parser.parse_args()
-    pinfold = arguments.pinfold.resolve()
+    task, tool = (SKILL_TASK, "skill") if arguments.skill else (TASK, "read_file")
+    run = [str(arguments.pinfold.resolve()), "run", task, "--tools", tool]
 
     with tempfile.TemporaryDirectory(prefix="pinfold-trial-") as scratch:
         workspace, home = Path(scratch, "workspace"), Path(scratch, "home")
         workspace.mkdir()
         home.mkdir()
         (workspace / "notes.txt").write_text(f"The secret word is {WORD}.\n")
+        for name, text in [("secret", SKILL), ("tests", "---\ndescription: Runs tests.\n---\nmake")]:
+            (workspace / ".agents/skills" / name).mkdir(parents=True)
+            (workspace / ".agents/skills" / name / "SKILL.md").write_text(text)
         with serving(arguments.server, arguments.model, Path(scratch, "server.log")) as url:
-            results = [passes(pinfold, provider, url, workspace, home) for provider in PROVIDERS]
+            results = [passes(run, provider, url, workspace, home) for provider in PROVIDERS]
     sys.exit(0 if all(results) else 1)
 
 

@@ -88,7 +88,7 @@ def client(binary: str, scenario: str, url: str) -> None:
     settings.write_text(f"mcp_servers.suite.url = {json.dumps(url)}\n")
     with model_server(lambda said: call if call and len(said) == 2 else "Done.") as model:
         flags = ["--mode", "chug", "--model", "compatible/test", "--base-url", model]
-        run = subprocess.run([binary, "run", "--json", *flags, "Go"], stdout=PIPE)
+        run = subprocess.run([binary, "run", "--json", "--no-stdin", *flags, "Go"], stdout=PIPE)
     events = [json.loads(line) for line in run.stdout.splitlines()]
     troubles = [it for it in events if it["type"] == "notice" or it.get("is_error")]
     sys.exit(str(troubles) if troubles else run.returncode)

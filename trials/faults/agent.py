@@ -92,7 +92,8 @@ class Agent:
         self.asked = threading.Semaphore(0)
         model = ["--model=compatible/scripted", f"--base-url=http://127.0.0.1:{self.port}"]
         resume = [f"--resume={session}" for session in self.sessions()]
-        return self.scene.command("run", *model, *resume, "--mode=chug", "--json", "Go on.")
+        flags = ["--mode=chug", "--json", "--no-stdin"]
+        return self.scene.command("run", *model, *resume, *flags, "Go on.")
 
     def sessions(self) -> list[str]:
         return [file.stem for file in self.scene.workspace.glob(".pinfold/sessions/*.jsonl")]
