@@ -65,7 +65,7 @@ fn follow(examples: &[(&str, &str)]) -> Vec<String> {
     let world = World::new();
     let server = Server::answering(|request| {
         let key = request.header("authorization").unwrap_or("no key");
-        Reply::plain(200, &format!("you sent {key}\n"))
+        Reply::plain(200, format!("you sent {key}\n"))
     });
     let url = server.url();
     let address = url

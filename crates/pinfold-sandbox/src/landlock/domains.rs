@@ -12,7 +12,11 @@ use pinfold_policy::{Access, PathPolicy, is_within};
 use rustix::fs::Access as Permission;
 use rustix::io::Errno;
 
+use crate::exact::Identity;
 use crate::lock;
+
+/// A path, and the file that was there when it got its rule. The rule stays with that file.
+pub(super) type Ruled = (PathBuf, Identity);
 
 /// The domains of one session's commands, past and present.
 #[derive(Default)]
@@ -23,18 +27,21 @@ struct Allowed {
     /// What one domain or another allows, apart from the session's private folders.
     by_any: BTreeSet<PathBuf>,
     /// The roots and provided folders that every one allows whole. `None` until there is one.
-    by_all: Option<Vec<PathBuf>>,
+    by_all: Option<Vec<Ruled>>,
     /// The generation of the policy to which `by_any` was last held.
     checked: Option<u64>,
 }
 
 impl Domains {
-    /// Takes note of a domain that allows these `paths`, before any command is in it.
-    pub(super) fn add(&self, policy: &PathPolicy, paths: &[PathBuf]) {
+    /// Takes note of a domain that has these `rules`, before any command is in it.
+    pub(super) fn add(&self, policy: &PathPolicy, rules: &[Ruled]) {
         let allowed = &mut *lock(&self.0);
-        let by_all = (allowed.by_all).get_or_insert_with(|| given(policy).cloned().collect());
-        by_all.retain(|path| paths.contains(path));
-        for path in paths {
+        let whole = rules
+            .iter()
+            .filter(|(path, _)| given(policy).any(|it| it == path));
+        let whole = Vec::from_iter(whole.cloned());
+        (allowed.by_all.get_or_insert_with(|| whole.clone())).retain(|it| whole.contains(it));
+        for (path, _) in rules {
             if allowed.by_any.insert(path.clone()) {
                 allowed.checked = None;
             }
@@ -52,16 +59,45 @@ impl Domains {
                 allowed.by_all = Some(Vec::new());
             }
         }
-        (allowed.by_all.iter().flatten()).any(|folder| is_within(path, folder))
+        let mut whole = allowed.by_all.iter().flatten();
+        whole.any(|(folder, identity)| is_within(path, folder) && identity.is_at(folder))
     }
 }
 
 impl Allowed {
     fn exceeds(&self, policy: &PathPolicy) -> bool {
         let is_allowed = |path: &Path| path.ancestors().any(|it| self.by_any.contains(it));
-        let is_closed = |path: &PathBuf| !policy.judge_for_commands(path).access.can_read();
-        policy.has_secrets() || exposed(policy).any(is_allowed) || self.by_any.iter().any(is_closed)
+        let is_withdrawn = |path: &PathBuf| {
+            let decision = policy.judge_for_commands(path);
+            // One that is itself hidden matters only if it is exposed.
+            !decision.access.can_read()
+                && (decision.access, &decision.origin) != (Access::Hidden, path)
+        };
+        let overlaps = |mount: &PathBuf| {
+            is_allowed(mount) || self.by_any.iter().any(|it| is_within(it, mount))
+        };
+        policy.has_secrets()
+            || exposed(policy).any(is_allowed)
+            || self.by_any.iter().any(is_withdrawn)
+            || kernel_mounts().is_none_or(|mounts| mounts.iter().any(overlaps))
     }
+}
+
+/// The file systems of which the broker gives less than the policy does. `None` if one is unknown.
+fn kernel_mounts() -> Option<Vec<PathBuf>> {
+    let table = std::fs::read("/proc/self/mounts").ok()?;
+    let table = String::from_utf8_lossy(&table);
+    let points = table.lines().filter_map(|line| {
+        let mut fields = line.split(' ').skip(1);
+        let (point, kind) = fields.next().zip(fields.next())?;
+        ["proc", "sysfs", "devtmpfs", "devpts"]
+            .contains(&kind)
+            .then_some(point)
+    });
+    let is_plain = |point: &str| !point.contains(['\\', char::REPLACEMENT_CHARACTER]);
+    (points.chain(["/dev"]))
+        .map(|it| is_plain(it).then(|| it.into()))
+        .collect()
 }
 
 /// The roots, and then what is provided.

@@ -39,8 +39,7 @@ pub(super) fn abi(settings: &Settings) -> ABI {
 /// A ruleset under construction.
 pub(super) struct Rules {
     ruleset: RulesetCreated,
-    /// The paths that have got a rule.
-    allowed: Vec<PathBuf>,
+    allowed: Vec<domains::Ruled>,
 }
 
 impl Rules {
@@ -61,7 +60,8 @@ impl Rules {
         let Ok(handle) = exact::open(path, OFlags::PATH, Mode::empty()) else {
             return Ok(());
         };
-        self.allowed.push(path.to_owned());
+        self.allowed
+            .push((path.to_owned(), exact::Identity::of(&handle, "")?));
         match exact::kind(&rustix::fs::fstat(&handle)?).is_dir() {
             true => self.allow_handle(handle, access),
             false => self.allow_handle(handle, access & AccessFs::from_file(ABI::V10)),
