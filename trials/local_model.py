@@ -112,7 +112,10 @@ def main() -> None:
         workspace.mkdir()
         home.mkdir()
         (workspace / "notes.txt").write_text(f"The secret word is {WORD}.\n")
-        for name, text in [("secret", SKILL), ("tests", "---\ndescription: Runs tests.\n---\nmake")]:
+        for name, text in [
+            ("secret", SKILL),
+            ("tests", "---\ndescription: Runs tests.\n---\nmake"),
+        ]:
             (workspace / ".agents/skills" / name).mkdir(parents=True)
             (workspace / ".agents/skills" / name / "SKILL.md").write_text(text)
         with serving(arguments.server, arguments.model, Path(scratch, "server.log")) as url:

@@ -89,13 +89,13 @@ pub(crate) async fn converse(
         return Ok(());
     };
     let client = client(&settings, model, &instructions)?;
-    let history = InputHistory::of(&settings);
-    let loading = blocking(move || history.map_or(Ok(Vec::new()), |it| it.load()));
-    let (stored, session) = tokio::join!(loading, client.session_for(&settings));
+    // It is read while the session opens on another thread, so the first frame does not wait for it.
+    let loading = async { InputHistory::of(&settings).map_or(Ok(Vec::new()), |it| it.load()) };
+    let (session, stored) = tokio::join!(client.session_for(&settings), loading);
     let mut chat = Chat::new(ui, settings, instructions, client, session?);
     match stored {
         Ok(stored) => ui.with(|view| view.composer.inherit(stored)),
-        Err(trouble) => chat.give_up_history(trouble),
+        Err(trouble) => chat.give_up_history(trouble.into()),
     }
     loop {
         ui.update(|view| view.session = Some(chat.session.clone()));

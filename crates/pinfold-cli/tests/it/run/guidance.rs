@@ -76,7 +76,11 @@ fn skills_are_listed_and_read_on_demand() {
     assert!(first.system().ends_with(listed) && !first.text.contains("Body of"));
     let results = rig.results();
     assert!(results[0].ends_with(".claude/skills/b.\n\nBody of b"));
-    assert!(results[1].contains("not_found"));
+    assert!(
+        results[1].contains("Choose one of: a, b, c, d."),
+        "{results:?}"
+    );
+    assert!(first.text.contains(r#""enum":["a","b","c","d"]"#));
     rig.assert_each_request_extends_the_last();
 }
 

@@ -102,6 +102,34 @@ fn fetch_returns_markdown_and_reaches_only_what_the_gate_allows() {
 }
 
 #[test]
+fn a_page_that_cannot_be_read_is_refused_with_the_cause() {
+    let page = |kind, text: &str| Reply::plain(200, text).header("content-type", kind);
+    let cases = [
+        (page("text/html", &"<div>".repeat(500)), "nested too deeply"),
+        (page("text/html", &"<br>".repeat(100_001)), "100,000 tags"),
+        (page("application/zip", "PK\0"), "is_binary"),
+        (Reply::plain(404, ""), "404 Not Found"),
+        (
+            Reply::plain(302, "").header("location", "file:///etc/passwd"),
+            "302 Found",
+        ),
+        (
+            Reply::plain(302, "").header("location", "/"),
+            "redirects more than",
+        ),
+    ];
+    let (pages, causes): (Vec<_>, Vec<_>) = cases.into_iter().unzip();
+    let site = Server::answering(move |it| pages[it.number.min(pages.len() - 1)].clone());
+    let calls = (0..causes.len()).map(|n| fetch(&format!("http://{}/{n}", host(&site))));
+    let rig = Rig::new(calls.chain([say("Done.")]));
+    rig.run(&["--allow-host", &host(&site), "Go"]).exited(0);
+    let results = rig.results();
+    for (index, cause) in causes.into_iter().enumerate() {
+        assert!(results[index].contains(cause), "{results:?}");
+    }
+}
+
+#[test]
 fn plan_has_a_shell_only_by_a_setting_and_then_it_is_sealed() {
     as_each_user(|| {
         let calls = || {

@@ -127,7 +127,12 @@ impl Catalog {
     }
 
     pub(crate) fn has_skills_for_model(&self) -> bool {
-        self.skills.values().any(|it| it.is_for_model)
+        self.names_for_model().next().is_some()
+    }
+
+    pub(super) fn names_for_model(&self) -> impl Iterator<Item = &str> {
+        let skills = self.skills.iter().filter(|(_, it)| it.is_for_model);
+        skills.map(|(name, _)| name.as_str())
     }
 
     pub(super) fn skill_for_model(&self, name: &str) -> Option<&Entry> {

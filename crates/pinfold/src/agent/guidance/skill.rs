@@ -26,11 +26,13 @@ struct Arguments {
 
 pub(super) fn tool(sandbox: Sandbox, guidance: Arc<Guidance>) -> Tool {
     let description = "Load the instructions of a skill from the list.";
+    let names = Vec::from_iter(guidance.catalog.names_for_model().map(str::to_owned));
     let call = move |Arguments { name }, _, _| {
         let (mut reader, guidance) = (Reader::new(&sandbox), Arc::clone(&guidance));
         tokio::task::spawn_blocking(move || {
             let Some(skill) = guidance.catalog.skill_for_model(&name) else {
-                let message = format!("There is no skill {name:?}. Choose one from the list.");
+                let names = Vec::from_iter(guidance.catalog.names_for_model()).join(", ");
+                let message = format!("There is no skill {name:?}. Choose one of: {names}.");
                 return ToolResult::error("not_found", message);
             };
             match load(&mut reader, &name, skill) {
@@ -39,7 +41,10 @@ pub(super) fn tool(sandbox: Sandbox, guidance: Arc<Guidance>) -> Tool {
             }
         })
     };
-    Tool::delegating("skill", description, call).read_only()
+    let mut tool = Tool::delegating("skill", description, call).read_only();
+    // A small model makes a name up, unless the schema leaves it no choice.
+    tool.definition.input_schema["properties"]["name"]["enum"] = names.into();
+    tool
 }
 
 /// The skill's instructions, and where its files are.
