@@ -56,6 +56,7 @@ pub use pinfold_files::{ErrorCode, diff};
 pub use pinfold_policy::{Grant, Notice, NoticeKind};
 pub use pinfold_sandbox::{Backend, exit_code};
 pub use sandbox::{Child, ChildOutput, Command, Killer, Output, Sandbox, Stdio, Stream};
+pub use sandbox::{Entry, EntryKind};
 pub use settings::Settings;
 pub use toolbox::{Call, Cancel, Content, IntoToolResult, Job, Progress, Tool, ToolDefinition};
 pub use toolbox::{Hook, HookEvent, ToolResult, Toolbox};

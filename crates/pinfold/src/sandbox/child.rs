@@ -14,7 +14,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{Winsize, tcsetwinsize};
 
-use super::pipes::{ChildOutput, Pipes, Stream};
+use super::pipes::{ChildOutput, Pipes, Sink, Stream};
 use super::{Command, Sandbox, Stdio};
 use crate::sandbox::Running;
 use crate::{Error, Notice};
@@ -119,30 +119,65 @@ impl Child {
 
     /// As [`wait`](Self::wait), and meanwhile hands over its output as it comes.
     pub fn stream(&mut self, mut sink: impl FnMut(Stream, &[u8])) -> Result<ExitStatus, Error> {
+        self.stream_until(None, &mut sink)
+    }
+
+    /// As [`wait`](Self::wait), and collects its output and the notices.
+    pub fn wait_with_output(self) -> Result<Output, Error> {
+        let mut streams = [Vec::new(), Vec::new()];
+        let output = self.finish(None, &mut |stream, bytes| {
+            streams[stream as usize].extend(bytes)
+        })?;
+        let [stdout, stderr] = streams;
+        Ok(Output {
+            stdout,
+            stderr,
+            ..output
+        })
+    }
+
+    /// As [`wait_with_output`](Self::wait_with_output), but the output goes to `sink` as it comes,
+    /// and the program is killed if `stop` becomes readable, as a socket does when its peer hangs up.
+    pub fn wait_or_kill(
+        self,
+        stop: impl AsFd,
+        mut sink: impl FnMut(Stream, &[u8]),
+    ) -> Result<Output, Error> {
+        self.finish(Some(stop.as_fd()), &mut sink)
+    }
+
+    fn stream_until(
+        &mut self,
+        stop: Option<BorrowedFd<'_>>,
+        sink: Sink<'_>,
+    ) -> Result<ExitStatus, Error> {
         self.stdin = None;
         let mut pipes = self.take_pipes();
-        pipes.forward([Some(self.exit_signal()), None], None, &mut sink)?;
-        pipes.flush(&mut sink);
+        if let [false, _] = pipes.forward([Some(self.exit_signal()), stop], None, sink)? {
+            self.kill();
+        }
+        pipes.flush(sink);
         pipes.discard();
         Ok(self.wait())
     }
 
-    /// As [`wait`](Self::wait), and collects its output and the notices.
-    pub fn wait_with_output(mut self) -> Result<Output, Error> {
-        let (call, mut streams) = (self.call.take(), [Vec::new(), Vec::new()]);
-        let status = self.stream(|stream, bytes| streams[stream as usize].extend(bytes))?;
-        let tails =
-            (streams.each_ref()).map(|all| &all[all.len().saturating_sub(EXAMINED_BYTES)..]);
+    /// How it ended, without the bytes.
+    fn finish(mut self, stop: Option<BorrowedFd<'_>>, sink: Sink<'_>) -> Result<Output, Error> {
+        let (call, mut tails) = (self.call.take(), [Vec::new(), Vec::new()]);
+        let status = self.stream_until(stop, &mut |stream, bytes| {
+            let (tail, kept) = (&mut tails[stream as usize], bytes.len().min(EXAMINED_BYTES));
+            tail.drain(..(tail.len() + kept).saturating_sub(EXAMINED_BYTES));
+            tail.extend_from_slice(&bytes[bytes.len() - kept..]);
+            sink(stream, bytes);
+        })?;
         let (text, folder) = &self.description;
         let printed = String::from_utf8_lossy(&tails.join(&b'\n')).into_owned();
-        let notices = (self.sandbox).after_command(call, text, folder, !status.success(), &printed);
-        let [stdout, stderr] = streams;
         Ok(Output {
             status,
-            stdout,
-            stderr,
+            stdout: Vec::new(),
+            stderr: Vec::new(),
             timed_out: self.timed_out(),
-            notices,
+            notices: (self.sandbox).after_command(call, text, folder, !status.success(), &printed),
         })
     }
 

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::time::Duration;
 
 use pinfold::policy::{Access, Rule};
-use pinfold::{Backend, Command, ErrorKind, Grant, Options, Sandbox, Stdio, exit_code};
+use pinfold::{Backend, Command, EntryKind, ErrorKind, Grant, Options, Sandbox, Stdio, exit_code};
 use pinfold_testkit::{CANARY, World, as_each_user, wait_until};
 
 /// Runs `test` as each user, on each backend.
@@ -179,4 +179,73 @@ fn why_host_names_the_grant_that_opens_it() {
         assert_eq!((why().allowed, why().grant), (true, None));
         assert!(sandbox.why_host("no host").is_err());
     });
+}
+
+fn content(sandbox: &Sandbox, path: impl AsRef<std::path::Path>) -> std::io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    sandbox.read(path, &mut bytes).map(|()| bytes)
+}
+
+#[test]
+fn files_are_those_that_commands_see() {
+    everywhere(in_session, |sandbox, _| {
+        let (path, bytes) = ("-new/a $(b)\n'c'", [0, 255, 13, 10].repeat(100_000));
+        sandbox.write(path, &bytes[..]).unwrap();
+        assert!(content(sandbox, path).unwrap() == bytes);
+        let output = sandbox.run(sh("cat ./-new/*; ln -s ./-new link")).unwrap();
+        assert!(output.stdout == bytes);
+
+        let listed = sandbox.list("link").unwrap();
+        assert_eq!(listed, [sandbox.stat(path).unwrap()]);
+        assert_eq!((listed[0].kind, listed[0].size), (EntryKind::File, 400_000));
+        sandbox.remove_all("link/").unwrap();
+        assert_eq!(sandbox.stat("-new").unwrap().kind, EntryKind::Directory);
+        sandbox.remove_all("-new").unwrap();
+        let missing = sandbox.list("-new").unwrap_err();
+        assert_eq!(missing.kind(), std::io::ErrorKind::NotFound);
+    });
+}
+
+#[test]
+fn files_obey_the_policy_with_a_session_or_without() {
+    fn guarded(options: Options) -> Options {
+        options.hide("secret")
+    }
+    let check = |sandbox: &Sandbox, world: &World| {
+        let canary = world.outside.join("canary");
+        std::fs::write(&canary, CANARY).unwrap();
+        std::fs::write(world.workspace.join("secret"), CANARY).unwrap();
+        std::os::unix::fs::symlink(&canary, world.workspace.join("link")).unwrap();
+        for path in [&*canary, "link".as_ref(), "secret".as_ref()] {
+            let refusals = [
+                content(sandbox, path).unwrap_err(),
+                sandbox.stat(path).unwrap_err(),
+                sandbox.write(path, &b"x"[..]).unwrap_err(),
+            ];
+            for refusal in refusals {
+                let kind = refusal.kind();
+                assert_eq!(
+                    kind,
+                    std::io::ErrorKind::PermissionDenied,
+                    "{path:?}: {refusal}"
+                );
+            }
+        }
+        assert!(sandbox.remove_file(&canary).is_err() && sandbox.remove_all(".").is_err());
+        assert!(
+            sandbox
+                .list(".")
+                .unwrap()
+                .iter()
+                .all(|it| it.name != "secret")
+        );
+
+        let grant = Grant::ReadRoot(world.outside.clone());
+        sandbox.grant(&grant).unwrap();
+        assert_eq!(content(sandbox, "link").unwrap(), CANARY.as_bytes());
+        sandbox.remove_file("link").unwrap();
+    };
+    everywhere(guarded, check);
+    everywhere(|options| in_session(guarded(options)), check);
+    everywhere(|options| guarded(options).sandbox(false), check);
 }

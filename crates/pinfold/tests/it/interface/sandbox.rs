@@ -1,6 +1,7 @@
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::{Duration, SystemTime};
@@ -18,6 +19,13 @@ fn programs() {
         Sandbox::run => fn(&Sandbox, Command) -> Result<Output, Error>;
         Sandbox::run_attached => fn(&Sandbox, Command) -> Result<Output, Error>;
         Sandbox::spawn => fn(&Sandbox, Command) -> Result<Child, Error>;
+        Sandbox::read => fn(&Sandbox, PathBuf, File) -> io::Result<()>;
+        Sandbox::write => fn(&Sandbox, PathBuf, File) -> io::Result<()>;
+        Sandbox::stat => fn(&Sandbox, PathBuf) -> io::Result<Entry>;
+        Sandbox::list => fn(&Sandbox, PathBuf) -> io::Result<Vec<Entry>>;
+        Sandbox::create_dir => fn(&Sandbox, PathBuf) -> io::Result<()>;
+        Sandbox::remove_file => fn(&Sandbox, PathBuf) -> io::Result<()>;
+        Sandbox::remove_all => fn(&Sandbox, PathBuf) -> io::Result<()>;
         Sandbox::why => fn(&Sandbox, PathBuf) -> policy::PathAccess;
         Sandbox::mask => fn(&Sandbox, PathBuf, &str) -> String;
         Sandbox::why_host => fn(&Sandbox, &str) -> Result<policy::HostAccess, Error>;
@@ -48,6 +56,7 @@ fn programs() {
         Command::timeout => fn(Command, Duration) -> Command;
         Child::wait => fn(&mut Child) -> ExitStatus;
         Child::stream => fn(&mut Child, Sink) -> Result<ExitStatus, Error>;
+        Child::wait_or_kill => fn(Child, File, Sink) -> Result<Output, Error>;
         Child::kill => fn(&Child);
         Notice::kind => fn(&Notice) -> NoticeKind;
         Notice::path => fn(&Notice) -> Option<&Path>;
@@ -62,6 +71,7 @@ fn programs() {
     fields!(Output: Output {
         status: ExitStatus, stdout: Vec<u8>, stderr: Vec<u8>, timed_out: bool, notices: Vec<Notice>
     });
+    fields!(Entry: Entry { name: OsString, kind: EntryKind, size: u64, mode: u32, modified: i64 });
     traits! {
         Sandbox => [Clone];
         Notice => [Clone + Display];
