@@ -59,9 +59,9 @@ async def test_a_planted_symlink_leads_nowhere(canary: Path, confined: bool) -> 
     )
     assert (await sample.exec(["sh", "-ec", plant, "sh", str(canary), str(canary.parent)])).success
     if confined:
-        with pytest.raises(FileNotFoundError):
+        with pytest.raises(PermissionError):
             await sample.read_file("file")
-        with pytest.raises(OSError):
+        with pytest.raises(PermissionError):
             await sample.write_file("file", "spoilt")
     else:
         assert await sample.read_file("file") == "canary"
@@ -126,6 +126,15 @@ def test_an_evaluation_runs_end_to_end(tmp_path: Path, canary: Path, form: str) 
     assert log.status == "success", log.error
     scores = [(sample.scores or {})["answer_file"].value for sample in log.samples or ()]
     assert scores == [CORRECT] * 3 + [INCORRECT if form == "name" else CORRECT]
+
+
+def test_the_manuals_example_runs(tmp_path: Path) -> None:
+    page = (Path(__file__).parents[1] / "docs/frameworks.md").read_text()
+    names: dict[str, inspect_ai.Task] = {}
+    exec(page.split("## Inspect AI")[1].split("```")[1].removeprefix("python"), names)
+    model = get_model("mockllm/model", custom_outputs=run_the_prompt)
+    [log] = inspect_ai.eval(names["task"], model=model, log_dir=str(tmp_path), display="none")
+    assert log.samples and os.uname().sysname in log.samples[0].messages[-2].text, log.error
 
 
 @solver

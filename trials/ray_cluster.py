@@ -25,7 +25,17 @@ from typing import Any
 PACKAGE = Path(__file__).resolve().parents[1] / "packages/python"
 sys.path.append(str(PACKAGE / "tests"))
 
-from support import PRICE, REQUEST_USD, Messages, Reply, Sleeper, model_server, wait_until  # noqa: E402
+from support import (  # noqa: E402
+    PRICE,
+    REQUEST_USD,
+    Messages,
+    Reply,
+    Sleeper,
+    model_server,
+    snippets,
+    wait_until,
+    with_model,
+)
 
 INSIDE = "--inside"
 HEAD = "127.0.0.1:6379"
@@ -149,6 +159,14 @@ def stay_within_the_budget(scratch: Path) -> None:
     expect(f"${billed:.3f} of ${budget} is spent", budget / 2 < billed <= budget, results)
 
 
+def follow_the_manual(scratch: Path) -> None:
+    [code] = snippets(PACKAGE.parents[1] / "docs/frameworks.md", "Ray")
+    with model_server(lambda _: "Done.") as url:
+        words = [sys.executable, "-c", with_model(code, url), str(scratch / "repo")]
+        printed = subprocess.check_output(words, env=os.environ | {"RAY_ADDRESS": HEAD}, text=True)
+    expect("the manual's example runs", f"finished {REQUEST_USD} 0" in printed, printed)
+
+
 def main(outer_network: str, scratch: Path) -> None:
     is_apart = os.getpid() == 1 and os.readlink("/proc/self/ns/net") != outer_network
     expect("the trial has namespaces of its own", is_apart, outer_network)
@@ -162,6 +180,7 @@ def main(outer_network: str, scratch: Path) -> None:
     doomed = start_node(scratch, f"--address={HEAD}", DOOMED="1")
     survive_a_lost_node(scratch, doomed)
     stay_within_the_budget(scratch)
+    follow_the_manual(scratch)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,18 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from . import commands, growth, masking, memory, packages, parts_in_rust, projects, search, undo
+from . import (
+    commands,
+    growth,
+    masking,
+    memory,
+    packages,
+    parts_in_rust,
+    projects,
+    search,
+    streams,
+    undo,
+)
 
 PARTS: dict[str, Callable[[Path], None]] = {
     "cold": commands.cold,
@@ -28,6 +39,7 @@ PARTS: dict[str, Callable[[Path], None]] = {
     "terminal": parts_in_rust.terminal,
     "python": packages.against_mcp,
     "node": parts_in_rust.node,
+    "streams": streams.against_subprocess,
     "sessions": packages.many_sessions,
 }
 

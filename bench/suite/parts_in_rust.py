@@ -31,9 +31,13 @@ def terminal(_: Path) -> None:
 
 
 def node(scratch: Path) -> None:
+    table("Call", "MCP ms", "Node ms", "Ratio")
+    in_node("bench.mjs", trees.repository(scratch, 100))
+
+
+def in_node(script: str, workspace: Path) -> None:
     package = REPOSITORY / "packages/node"
     for step in (["ci"], ["run", "build"]):
         subprocess.run(["npm", "--silent", *step], cwd=package, check=True)
-    table("Call", "MCP ms", "Node ms", "Ratio")
-    command: list[str | Path] = ["node", package / "bench.mjs", trees.repository(scratch, 100)]
+    command: list[str | Path] = ["node", package / script, workspace]
     subprocess.run(command, env=os.environ | {"PINFOLD_BINARY": PINFOLD}, check=True)

@@ -3,8 +3,10 @@
 import { requestOnce } from "./bridge";
 import { messageOf, StartupError, ToolError } from "./errors";
 import type { Options } from "./options";
-import { failure, type Opened, openRequest, Toolbox } from "./toolbox";
+import { type Opened, openRequest } from "./sandbox";
+import { failure, Toolbox } from "./toolbox";
 import type { JsonObject, ToolInfo } from "./values";
+import { warn } from "./warnings";
 
 const LIMITS = {
   maxOutputBytes: { variable: "MAX_OUTPUT_BYTES", otherwise: 50_000 },
@@ -41,7 +43,7 @@ export interface DispatchResult {
 
 export interface ToolDef extends ToolInfo {
   /** Calls the tool under `config`'s policy, and throws its error as a `ToolError`. */
-  handler(args: JsonObject, config: ServerConfig): Promise<string>;
+  handler(args: JsonObject, config: ServerConfig, signal?: AbortSignal): Promise<string>;
 }
 
 export interface AgentTools {
@@ -111,7 +113,7 @@ export function buildConfig(
   }
   const outside = variable("ALLOW_OUTSIDE_WORKSPACE");
   if (toBoolean(...outside) && !outside[0].startsWith("PINFOLD_")) {
-    process.emitWarning(`${outside[0]} lets the file tools leave the workspace`);
+    warn(`${outside[0]} lets the file tools leave the workspace`);
   }
   const limits = Object.entries(LIMITS).map(([name, it]) => [
     name,
@@ -134,11 +136,12 @@ export async function dispatch(
   name: string,
   args: JsonObject,
   config: ServerConfig,
+  signal?: AbortSignal,
 ): Promise<DispatchResult> {
   try {
     const toolbox = toolboxes.get(config) ?? Toolbox.open(toOptions(config));
     toolboxes.set(config, toolbox);
-    const { isError, text, content } = await (await toolbox).call(name, args);
+    const { isError, text, content } = await (await toolbox).call(name, args, { signal });
     const isImage = content.some((part) => part.type === "image");
     return { isError, text: isImage ? "(an image, which only Toolbox.call can return)" : text };
   } catch (thrown) {
@@ -151,8 +154,8 @@ export async function dispatch(
 export function selectSurface(readOnly: boolean): ToolDef[] {
   return inspect({ workspace: __dirname, readOnly: Boolean(readOnly) }).tools.map((tool) => ({
     ...tool,
-    async handler(args, config) {
-      const { isError, text } = await dispatch(tool.name, args, config);
+    async handler(args, config, signal) {
+      const { isError, text } = await dispatch(tool.name, args, config, signal);
       if (!isError) return text;
       const { error, message, ...fields } = JSON.parse(text) as { error: string; message: string };
       throw new ToolError(error, message, fields);

@@ -1,20 +1,28 @@
 import { type ChildProcessByStdio, spawn, spawnSync } from "node:child_process";
 import type { Socket } from "node:net";
+import { getSystemErrorName } from "node:util";
 
 import { binaryPath } from "./binary";
 import type { Question } from "./callbacks";
 import { messageOf, PinfoldError } from "./errors";
 import { inCallersTerms } from "./options";
 import type { Event, JsonObject } from "./values";
+import { warn } from "./warnings";
 
 interface Message extends Question {
   id?: number;
   result?: unknown;
-  error?: { kind: string; message: string };
+  error?: Refusal;
   output?: string;
   event?: Event;
   ask?: number;
   withdrawn?: number;
+}
+
+export interface Refusal {
+  kind: string;
+  message: string;
+  errno?: number;
 }
 
 interface Pending {
@@ -87,6 +95,17 @@ export class Bridge {
     } finally {
       signal?.removeEventListener("abort", cancel);
     }
+  }
+
+  refuseIfClosed(): void {
+    if (this.#failure) throw this.#failure;
+  }
+
+  /** Why a stream broke off. */
+  broken(): PinfoldError {
+    return (
+      this.#failure ?? new PinfoldError("the pinfold process ended, or could not take another call")
+    );
   }
 
   tell(message: JsonObject): void {
@@ -172,11 +191,16 @@ export function requestOnce<T>(request: JsonObject): T {
 /** A listener that throws or rejects must not take the connection, or Node, down with it. */
 export function notify(listener: () => unknown): void {
   (async () => listener())().catch((thrown: unknown) => {
-    process.emitWarning(`a pinfold listener failed: ${messageOf(thrown)}`);
+    warn(`a pinfold listener failed: ${messageOf(thrown)}`);
   });
 }
 
-function refusal({ kind, message }: { kind: string; message: string }): Error {
+export function refusal({ kind, message, errno }: Refusal, path?: string): Error {
+  if (errno !== undefined) {
+    const code = getSystemErrorName(-errno);
+    const text = `${code}: ${message}${path === undefined ? "" : `, '${path}'`}`;
+    return Object.assign(new Error(text), { code, errno: -errno, path });
+  }
   return kind === "invalid" ? new TypeError(inCallersTerms(message)) : new PinfoldError(message);
 }
 

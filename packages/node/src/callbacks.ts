@@ -102,6 +102,6 @@ function verdict(answer: Answer | undefined): JsonObject {
 }
 
 /** Half of a surrogate pair is not JSON to the bridge, which would then never get the reply. */
-function wellFormed(text: string): string {
+export function wellFormed(text: string): string {
   return text.replace(/\p{Surrogate}/gu, "\uFFFD");
 }

@@ -3,6 +3,19 @@ export class PinfoldError extends Error {
   override name = "PinfoldError";
 }
 
+/** A program was killed for its timeout. `stdout` and `stderr` hold what it had printed. */
+export class TimeoutError extends Error {
+  override name = "TimeoutError";
+
+  constructor(
+    message: string,
+    readonly stdout: Buffer,
+    readonly stderr: Buffer,
+  ) {
+    super(message);
+  }
+}
+
 /** A wrong option of `createAgentTools`, `resolveConfig` or `buildConfig`. */
 export class StartupError extends TypeError {
   override name = "StartupError";

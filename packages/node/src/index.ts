@@ -1,10 +1,13 @@
 // One CommonJS build serves `require` and `import`, so that each class exists once.
 
-export { PinfoldError, StartupError, ToolError } from "./errors";
+export { PinfoldError, StartupError, TimeoutError, ToolError } from "./errors";
 export { binaryPath } from "./binary";
 export { defineTool } from "./callbacks";
+export { Process } from "./process";
+export { Sandbox } from "./sandbox";
 export { Session } from "./session";
 export { Toolbox } from "./toolbox";
+export { setWarnSink } from "./warnings";
 export {
   buildConfig,
   createAgentTools,
@@ -24,4 +27,5 @@ export type {
 } from "./agent-tools";
 export type { Approver, CustomTool, StandardSchema } from "./callbacks";
 export type { Options, SessionOptions } from "./options";
+export type { WarnSink } from "./warnings";
 export type * from "./values";

@@ -13,6 +13,8 @@ export interface Options {
   loadSettings?: boolean;
   /** Work in this fork of the workspace, which is made on first use. */
   draft?: string;
+  /** Show commands a placeholder for each secret in the workspace's credential files. */
+  placeholders?: boolean;
   configRoot?: string;
   stateDir?: string;
   mode?: Mode;
@@ -117,6 +119,7 @@ const TOOLBOX: Record<keyof Options, Meaning> = {
   workspace: "workspace",
   loadSettings: { type: "boolean" },
   draft: "draft",
+  placeholders: { type: "boolean" },
   configRoot: "config_root",
   stateDir: "state_dir",
   mode: "mode",
@@ -193,6 +196,8 @@ const SESSION: Record<keyof SessionOptions, Meaning> = {
   history: { type: "boolean" },
 };
 
+const ABOUT_TOOLS = /^(mode|tools|commands|approvals|limits)\b/;
+
 /** Checks the options' names, and gives them the shape of a settings file. */
 export function toSettings(options: SessionOptions, isSession: boolean): JsonObject {
   if (typeof options !== "object" || options === null || Array.isArray(options)) {
@@ -217,6 +222,18 @@ export function toSettings(options: SessionOptions, isSession: boolean): JsonObj
     }
   }
   return settings;
+}
+
+/** Its commands share their processes, `/tmp` and loopback, unless told not to. */
+export function forSandbox(options: Options): Options {
+  toSettings(options, false);
+  for (const [name, key] of Object.entries(TOOLBOX)) {
+    const isAboutTools = typeof key === "string" ? ABOUT_TOOLS.test(key) : name === "customTools";
+    if (isAboutTools && (options[name as keyof Options] ?? null) !== null) {
+      throw new TypeError(`${name} is for a Toolbox's tools, and a sandbox would not obey it`);
+    }
+  }
+  return { ...options, sessionExec: options.sessionExec ?? true };
 }
 
 function isPlain(value: unknown): boolean {

@@ -27,6 +27,58 @@ export interface Result {
   suggestedGrants: Grant[];
 }
 
+export type Bytes = Uint8Array | string;
+
+export interface Abortable {
+  /** Kills the program, and rejects with the signal's reason. */
+  signal?: AbortSignal;
+}
+
+export interface ProgramOptions extends Abortable {
+  cwd?: string;
+  /** Added to the variables that every command has. */
+  env?: Record<string, string>;
+}
+
+export interface ExecOptions extends ProgramOptions {
+  stdin?: Bytes;
+  /** Then the program is killed, and the call rejects with a `TimeoutError`. */
+  timeoutMs?: number;
+  /** Gets the output as it comes, in place of the result. The program waits for its promise. */
+  onOutput?: (stream: "stdout" | "stderr", data: Buffer) => unknown;
+}
+
+export interface SpawnOptions extends ProgramOptions {
+  /** Keep its input open. */
+  stdin?: boolean;
+  /** Give it a terminal, perhaps of so many columns and rows. */
+  pty?: boolean | readonly [number, number];
+}
+
+/** How a program ended. Its output is neither capped nor masked. */
+export interface ExecResult {
+  /** A signal gives 128 plus its number. */
+  exitCode: number;
+  stdout: Buffer;
+  stderr: Buffer;
+  /** What the sandbox refused it, and whatever else the user should know. */
+  notices: string[];
+}
+
+/** A file or a folder in the sandbox. */
+export interface Entry {
+  name: string;
+  kind: "file" | "directory" | "symlink" | "other";
+  size: number;
+  /** Its permission bits. */
+  mode: number;
+  /** In seconds since 1970. */
+  modified: number;
+}
+
+/** A picture for a prompt: its file's path, its bytes, or an image from a result's `content`. */
+export type Image = string | Uint8Array | { /** Base64. */ data: string };
+
 export interface CallOptions {
   /** Ends the call with an `aborted` result, and kills its command. */
   signal?: AbortSignal;

@@ -1,4 +1,6 @@
 import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import test from "node:test";
 
 import {
@@ -7,10 +9,11 @@ import {
   dispatch,
   getTool,
   selectSurface,
+  setWarnSink,
   StartupError,
 } from "pinfold";
 
-import { body, CANARY, world } from "./world.mjs";
+import { body, CANARY, until, world } from "./world.mjs";
 
 const READING = ["read_file", "list_dir", "glob", "grep"];
 const names = (tools) => tools.map(({ name }) => name);
@@ -88,4 +91,29 @@ test("a wrong setting is a StartupError that names it", (t) => {
   for (const [build, name] of cases) {
     assert.throws(build, (error) => error instanceof StartupError && name.test(error.message));
   }
+});
+
+test("a signal stops a call before it starts, and while it runs", async (t) => {
+  const { config, close } = createAgentTools({ workspaceRoot: world(t).workspace });
+  const [ran, args] = [join(config.workspaceRoot, "ran"), { command: "touch ran; sleep 1000" }];
+  assert.equal(body(await dispatch("bash", args, config, AbortSignal.abort())).error, "aborted");
+  await assert.rejects(getTool("bash").handler(args, config, AbortSignal.abort()), {
+    code: "aborted",
+  });
+  assert(!existsSync(ran));
+
+  const controller = new AbortController();
+  const running = dispatch("bash", args, config, controller.signal);
+  await until("the command runs", () => existsSync(ran));
+  controller.abort();
+  assert.equal(body(await running).error, "aborted");
+  await close();
+});
+
+test("warnings go to the sink", (t) => {
+  const warnings = [];
+  setWarnSink((message) => warnings.push(message));
+  t.after(() => setWarnSink(null));
+  buildConfig([], { WORKSPACE_ROOT: world(t).workspace, ALLOW_OUTSIDE_WORKSPACE: "1" });
+  assert.deepEqual(warnings, ["ALLOW_OUTSIDE_WORKSPACE lets the file tools leave the workspace\n"]);
 });

@@ -1,15 +1,23 @@
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
+import { execFile } from "node:child_process";
 import { readFileSync } from "node:fs";
 import test from "node:test";
+import { promisify } from "node:util";
 
-test("the manual's examples run", () => {
+import { calling, model } from "./model.mjs";
+import "./world.mjs";
+
+test("the manual's examples run", async (t) => {
   const page = readFileSync(new URL("../../../docs/node.md", import.meta.url), "utf8");
-  const printed = [...page.matchAll(/```js\n(.*?)```/gs)].map(([, code]) =>
-    execFileSync(process.execPath, ["--input-type=module", "-e", code], { encoding: "utf8" }),
-  );
-  assert.equal(printed.length, 3);
-  [/^false .*confined/, /^Ticket 7 is open/, /^4 .*package\.json/s].forEach((expected, index) =>
-    assert.match(printed[index], expected),
-  );
+  const examples = [...page.matchAll(/```\w+\n(.*?)```/gs)].map(([, code]) => code);
+  const scripted = JSON.stringify({
+    ...(await model(t, calling("ticket", { id: 7 }))),
+    history: false,
+  });
+  const expected = [/^a\nb\n/, /Ticket 7 is open/, /package\.json/];
+  assert.equal(examples.length, expected.length);
+  for (const code of examples) {
+    const args = ["--input-type=module", "-e", code.replace(/model: ".*"/, `...${scripted}`)];
+    assert.match((await promisify(execFile)(process.execPath, args)).stdout, expected.shift());
+  }
 });

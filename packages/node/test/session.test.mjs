@@ -1,39 +1,12 @@
 import assert from "node:assert/strict";
-import { once } from "node:events";
-import { readFileSync } from "node:fs";
-import { createServer } from "node:http";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import test from "node:test";
 
 import { Session } from "pinfold";
 
-import { open } from "./world.mjs";
-
-/** A Chat Completions server that gives these deltas, one a request. */
-async function model(t, ...deltas) {
-  const server = createServer((request, response) => {
-    const chunk = {
-      id: "chat",
-      object: "chat.completion.chunk",
-      created: 0,
-      model: "test",
-      choices: [{ index: 0, delta: deltas.shift(), finish_reason: "stop" }],
-      usage: { prompt_tokens: 1000, completion_tokens: 100, total_tokens: 1100 },
-    };
-    response.writeHead(200, { "content-type": "text/event-stream" });
-    request
-      .resume()
-      .on("end", () => response.end(`data: ${JSON.stringify(chunk)}\n\ndata: [DONE]\n\n`));
-  });
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  t.after(() => server.close());
-  const baseUrl = `http://127.0.0.1:${server.address().port}`;
-  return { model: "compatible/test", baseUrl, price: [1, 10], contextWindow: 100_000 };
-}
-
-const calling = (name, args) => ({
-  tool_calls: [{ index: 0, id: "c", function: { name, arguments: JSON.stringify(args) } }],
-});
+import { calling, model } from "./model.mjs";
+import { open, PNG, until } from "./world.mjs";
 
 test("a turn asks, writes and reports its cost", async (t) => {
   const types = new Set();
@@ -75,4 +48,31 @@ test("a signal cancels a turn", async (t) => {
 
 test("a session with no model says how to set one", async (t) => {
   await assert.rejects(open(t, {}, Session), { name: "TypeError", message: /model/ });
+});
+
+test("a running turn is steered", async (t) => {
+  const command = "touch waiting; until [ -e go ]; do sleep 0.01; done";
+  const options = { ...(await model(t, calling("bash", { command }))), mode: "chug" };
+  const { toolbox: session, workspace } = await open(t, options, Session);
+  assert.equal(session.steer("Nobody listens."), false);
+  const turn = session.run("Wait.");
+  await until("the command runs", () => existsSync(join(workspace, "waiting")));
+  assert.equal(session.steer("Turn left."), true);
+  // Requests are taken in order, so the message has arrived once this has its answer.
+  await session.status();
+  writeFileSync(join(workspace, "go"), "");
+  assert.match(JSON.stringify(JSON.parse((await turn).text).messages.at(-1)), /Turn left/);
+});
+
+test("a prompt takes images, and the model can change", async (t) => {
+  const { toolbox: session, workspace } = await open(t, await model(t), Session);
+  writeFileSync(join(workspace, "dot.png"), PNG);
+  const { text } = await session.run("", { images: [join(workspace, "dot.png"), PNG] });
+  assert.equal(text.match(/data:image\/png/g).length, 2);
+  await assert.rejects(session.run("Look.", { images: [Buffer.from("text")] }), /no PNG/);
+
+  const { baseUrl } = await model(t);
+  await session.setModel("compatible/other", { baseUrl });
+  const { model: name, messages } = JSON.parse((await session.run("Go on.")).text);
+  assert.deepEqual([name, messages.length], ["other", 4]);
 });

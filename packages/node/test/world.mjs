@@ -10,6 +10,10 @@ const state = (process.env.XDG_STATE_HOME = mkdtempSync("/var/tmp/pinfold-state-
 process.on("exit", () => rmSync(state, { recursive: true }));
 
 export const CANARY = "canary-5f1d07c2";
+export const PNG = Buffer.from(
+  "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg==",
+  "base64",
+);
 
 /** An empty workspace beside a folder that no rule grants. */
 export function world(test) {

@@ -5,15 +5,20 @@
 """
 
 from ._async import AsyncSession, AsyncToolbox
+from ._async_sandbox import AsyncSandbox
 from ._binary import binary
 from ._options import Options, SessionOptions
+from ._process import AsyncProcess, Process
+from ._sandbox import Sandbox
 from ._sync import Session, Toolbox
 from ._tool import Tool, tool
 from ._values import (
     Answer,
     Approval,
+    Entry,
     Error,
     Event,
+    ExecResult,
     Grant,
     HeldChange,
     Image,
@@ -23,6 +28,7 @@ from ._values import (
     Result,
     Status,
     Step,
+    TimeoutExpired,
     ToolError,
     Undone,
 )
@@ -30,10 +36,14 @@ from ._values import (
 __all__ = [
     "Answer",
     "Approval",
+    "AsyncProcess",
+    "AsyncSandbox",
     "AsyncSession",
     "AsyncToolbox",
+    "Entry",
     "Error",
     "Event",
+    "ExecResult",
     "Grant",
     "HeldChange",
     "Image",
@@ -41,11 +51,14 @@ __all__ = [
     "Mode",
     "Options",
     "Outcome",
+    "Process",
     "Result",
+    "Sandbox",
     "Session",
     "SessionOptions",
     "Status",
     "Step",
+    "TimeoutExpired",
     "Tool",
     "ToolError",
     "Toolbox",

@@ -35,7 +35,7 @@ def _plain(value: object) -> object:
     raise TypeError(f"{type(value).__name__} is not JSON")
 
 
-_encode = json.JSONEncoder(
+encode = json.JSONEncoder(
     ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_plain
 ).encode
 _decode = json.JSONDecoder().raw_decode
@@ -46,13 +46,15 @@ def parse(line: bytes) -> Json:
     return message
 
 
-def unwrap(answer: Json) -> Any:
+def unwrap(answer: Json, path: str | None = None) -> Any:
     """An answer's result, or its error as an exception."""
     if "result" in answer:
         return answer["result"]
     kind, message = answer["error"]["kind"], answer["error"]["message"]
     if kind == "invalid":
         raise ValueError(in_python_terms(message))
+    if kind == "os":
+        raise OSError(answer["error"]["errno"], message, path)
     raise Error(message)
 
 
@@ -133,7 +135,7 @@ class Connection:
         """Gives the answer at once to a message that is no JSON, or once the bridge has ended."""
         self.refuse_if_inherited()
         try:
-            line = (_encode(message) + "\n").encode(errors=errors)
+            line = (encode(message) + "\n").encode(errors=errors)
         except (TypeError, ValueError, RecursionError) as cause:
             return {"error": {"kind": "invalid", "message": str(cause)}}
         with self._sending:
@@ -249,6 +251,18 @@ class Connection:
         with self._direct, self._sending:
             self._input.close()
             self._output.close()
+
+    def refuse_if_closed(self) -> None:
+        self.refuse_if_inherited()
+        if self._is_closed or self._end:
+            raise self.broken()
+
+    def broken(self) -> Error:
+        """Why a stream broke off."""
+        if self._is_closed:
+            return Error("The sandbox is closed.")
+        cut_off = "Pinfold's process has ended, or could not take another call."
+        return Error(self._end["error"]["message"] if self._end else cut_off)
 
     def refuse_if_inherited(self) -> None:
         if self._is_inherited:

@@ -1,7 +1,9 @@
 """What the sync and async forms share: opening, and the shapes of requests."""
 
 import os
+import re
 import weakref
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NoReturn
@@ -13,6 +15,7 @@ from ._turn import Turns
 from ._values import (
     Grant,
     HeldChange,
+    Image,
     Json,
     Result,
     StrPath,
@@ -24,6 +27,14 @@ from ._values import (
 
 Arguments = Mapping[str, Any] | str | None
 OnOutput = Callable[[str], object] | None
+Pictures = Sequence[Image | bytes | StrPath]
+
+IMAGE_TYPES = {
+    "image/png": rb"\x89PNG",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8",
+    "image/webp": rb"RIFF....WEBP",
+}
 
 
 class Handle:
@@ -33,6 +44,8 @@ class Handle:
     """What the user should know about the settings, such as those ignored for lack of trust."""
 
     _options: ClassVar[type] = Options
+    _endpoint: Json | None = None
+    """Where streams connect, once one has."""
 
     def _prepare(
         self, workspace: StrPath | None, callbacks: Callbacks, options: Mapping[str, Any]
@@ -44,6 +57,7 @@ class Handle:
             "options": settings(self._options, workspace, options),
             "read_files": bool(options.get("load_settings")),
             "read_variables": bool(options.get("load_settings")),
+            "placeholders": bool(options.get("placeholders")),
             **callbacks.described(),
         }
         if self._options is SessionOptions:
@@ -81,10 +95,10 @@ class Conversation(Handle):
         self._opened()
         return self._session_id
 
-    def steer(self, text: str) -> bool:
+    def steer(self, text: str, *, images: Pictures = ()) -> bool:
         """Adds a message to the running turn, and says whether there was one."""
         self._opened()
-        return self._turns.steer(send(text), self._connection)
+        return self._turns.steer(send(text, images), self._connection)
 
     def cancel(self) -> None:
         """Stops the running turn, its commands and its children. Background jobs go on."""
@@ -110,14 +124,10 @@ def result(answer: Json) -> Result:
 def grant(given: Grant) -> Json:
     if not isinstance(given, Grant):
         raise TypeError(f"grant takes a pinfold.Grant, not {given!r:.80}")
-    if given.kind in ("host", "secret"):
-        return {"method": f"grant_{given.kind}", "rule": given.target}
-    if given.kind == "remote":
-        return {"method": "grant_remote", "address": given.target}
-    if given.kind not in ("read_root", "writable_root"):
-        kinds = "read_root, writable_root, host, secret or remote"
+    if given.kind not in ("read_root", "writable_root", "host", "secret", "remote", "publish"):
+        kinds = "read_root, writable_root, host, secret, remote or publish"
         raise ValueError(f"a grant's kind is {kinds}, not {given.kind!r}")
-    return {"method": "grant_root", "path": given.target, "writable": given.kind != "read_root"}
+    return {"method": "grant", "kind": given.kind, "target": given.target}
 
 
 def set_mode(mode: str) -> Json:
@@ -144,10 +154,28 @@ def undone(answer: Json | None) -> Undone | None:
     return None if answer is None else from_json(Undone, answer)
 
 
-def send(text: str) -> Json:
+def send(text: str, images: Pictures = ()) -> Json:
     if not isinstance(text, str):
         raise TypeError(f"a message must be str, not {text!r:.80}")
-    return {"method": "send", "text": text.encode(errors="replace").decode()}
+    if isinstance(images, str | bytes):
+        raise TypeError(f"images must be a list, not {images!r:.80}")
+    text = text.encode(errors="replace").decode()
+    return {"method": "send", "text": text, "images": [_image(it) for it in images]}
+
+
+def _image(given: Image | bytes | StrPath) -> Json:
+    if isinstance(given, Image):
+        data = b64decode(given.base64, validate=True)
+    else:
+        data = given if isinstance(given, bytes) else Path(given).read_bytes()
+    for media_type, start in IMAGE_TYPES.items():
+        if re.match(start, data, re.DOTALL):
+            return {"media_type": media_type, "base64": b64encode(data).decode()}
+    raise ValueError(f"{given!r:.80} is no PNG, JPEG, GIF or WebP image")
+
+
+def set_model(model: str, base_url: str | None) -> Json:
+    return {"method": "set_model", "model": model, "base_url": base_url}
 
 
 def set_max_cost(usd: float | None) -> Json:

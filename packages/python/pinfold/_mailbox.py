@@ -3,9 +3,11 @@
 import asyncio
 import queue
 from collections import deque
+from collections.abc import Coroutine
 from contextlib import suppress
+from typing import Any
 
-from ._values import Json
+from ._values import Json, T
 
 # While this much waits, live output is dropped, so that a flood takes bounded memory.
 BACKLOG = 4 << 20
@@ -73,3 +75,14 @@ class AsyncMailbox(_Bounded):
             self._arrival = self.loop.create_future()
             await self._arrival
         return self._take(self._messages.popleft())
+
+
+# The loop holds its tasks only weakly.
+_tasks: set[asyncio.Task[Any]] = set()
+
+
+def keep_running(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    task = asyncio.create_task(work)
+    _tasks.add(task)
+    task.add_done_callback(_tasks.discard)
+    return task

@@ -16,6 +16,8 @@ Paths = Sequence[StrPath]
 Names = Sequence[str]
 Size = int | str
 
+ABOUT_TOOLS = r"(mode|tools|commands|approvals|limits)\b"
+
 
 class Options(TypedDict, total=False):
     """The policy. Each option is annotated with its key in a settings file."""
@@ -23,6 +25,8 @@ class Options(TypedDict, total=False):
     load_settings: bool
     """Start from the user's and the project's settings files and the `PINFOLD_*` variables."""
     draft: Annotated[str, "draft"]
+    placeholders: bool
+    """Show commands a placeholder for each secret in the workspace's credential files."""
     config_root: Annotated[StrPath, "config_root"]
     state_dir: Annotated[StrPath, "state_dir"]
     mode: Annotated[Mode, "mode"]
@@ -136,6 +140,14 @@ def settings(kind: type, workspace: StrPath | None, options: Mapping[str, object
             section, _, leaf = key.rpartition(".")
             (tree.setdefault(section, {}) if section else tree)[leaf] = _plain(name, value)
     return tree
+
+
+def for_sandbox(options: Mapping[str, Any]) -> Json:
+    """Its commands share their processes, `/tmp` and loopback, unless told not to."""
+    for name, (_, key) in described(Options).items():
+        if options.get(name) is not None and re.match(ABOUT_TOOLS, key or ""):
+            raise TypeError(f"{name} is for a Toolbox's tools, and a sandbox would not obey it")
+    return {**options, "session_exec": True} if options.get("session_exec") is None else {**options}
 
 
 def in_python_terms(message: str) -> str:

@@ -26,7 +26,7 @@ class Turns:
                 if self._deliver:
                     raise Error("a turn is running: wait for it, steer it or cancel it")
                 self._deliver, self._is_cancelled, self._text = deliver, False, []
-                self._unseen = int(bool(request.get("text", "").strip()))
+                self._unseen = int(_says_something(request))
             try:
                 if ended := connection.send(request):
                     unwrap(ended)
@@ -37,7 +37,7 @@ class Turns:
     def steer(self, request: Json, connection: Connection) -> bool:
         with self._sending:
             with self._lock:
-                if not self._deliver or self._is_cancelled or not request["text"].strip():
+                if not self._deliver or self._is_cancelled or not _says_something(request):
                     return False
                 self._unseen += 1
             return connection.send(request) is None
@@ -78,3 +78,7 @@ class Turns:
             text = "".join(self._text)
             return from_json(Outcome, {"message": None, **event, "text": text})
         return None
+
+
+def _says_something(request: Json) -> bool:
+    return bool(request.get("text", "").strip() or request.get("images"))

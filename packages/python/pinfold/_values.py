@@ -18,6 +18,14 @@ class Error(RuntimeError):
     """Pinfold could not do what was asked. A tool's failure is a `Result` instead."""
 
 
+class TimeoutExpired(TimeoutError):
+    """A program was killed for its timeout. `stdout` and `stderr` hold what it had printed."""
+
+    def __init__(self, message: str, stdout: bytes = b"", stderr: bytes = b"") -> None:
+        super().__init__(message)
+        self.stdout, self.stderr = stdout, stderr
+
+
 class ToolError(Exception):
     """Raised by a custom tool, to fail with a code and a message of its own."""
 
@@ -30,19 +38,49 @@ class ToolError(Exception):
 class Grant:
     """Access that can be added to a running toolbox.
 
-    `target` is a path, a host rule, a secret's rule or the address of a git remote.
+    `target` is a path, a host rule, a secret's rule, a git remote's address, or a port.
     """
 
-    kind: Literal["read_root", "writable_root", "host", "secret", "remote"]
-    target: StrPath
+    kind: Literal["read_root", "writable_root", "host", "secret", "remote", "publish"]
+    target: StrPath | int
+
+
+@dataclass(frozen=True)
+class ExecResult:
+    """How a program ended. Its output is neither capped nor masked."""
+
+    exit_code: int
+    """A signal gives 128 plus its number."""
+    stdout: bytes
+    stderr: bytes
+    notices: tuple[str, ...] = ()
+    """What the sandbox refused it, and whatever else the user should know."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """A file or a folder in the sandbox."""
+
+    name: str
+    kind: Literal["file", "directory", "symlink", "other"]
+    size: int
+    mode: int
+    """Its permission bits."""
+    modified: int
+    """In seconds since 1970."""
 
 
 @dataclass(frozen=True)
 class Image:
-    """A picture that `read_file` opened."""
+    """A picture that `read_file` opened, or one for a prompt."""
 
     media_type: str
     base64: str
+
+    @property
+    def url(self) -> str:
+        """The picture as a `data:` URL."""
+        return f"data:{self.media_type};base64,{self.base64}"
 
 
 @dataclass(slots=True)

@@ -7,11 +7,12 @@ leads only where that command could go, and this process never opens a sample's 
 from __future__ import annotations
 
 import asyncio
-import errno
 import json
 import os
 import pwd
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
@@ -31,7 +32,7 @@ from inspect_ai.util import (
 )
 from pydantic import BaseModel
 
-from . import AsyncToolbox, Error, Options, _exec
+from . import AsyncToolbox, Error, Options, TimeoutExpired, _adapting
 from ._options import settings
 
 if TYPE_CHECKING:
@@ -51,24 +52,6 @@ DEFAULTS: Options = {
 # Where Inspect installs the program behind `text_editor` and `bash_session`. The sandbox has no
 # `/var/tmp`, so it goes to the private `/tmp`.
 TOOLS = "/var/tmp/.da7be258e003d428"
-
-# Opening a FIFO that a command planted would wait for ever.
-FILE_TIMEOUT_SECONDS = 600
-# A sample cannot put its own `sh` or `cat` in their place, or translate their messages.
-FILE_VARIABLES = {"PATH": os.defpath, "LC_ALL": "C"}
-READ = 'exec head -c "$2" < "$1"'
-WRITE = 'mkdir -p -- "$2" && exec cat > "$1"'
-# dash words two of them its own way.
-FILE_ERRORS = {
-    "No such file": errno.ENOENT,
-    "Directory nonexistent": errno.ENOENT,
-    "Is a directory": errno.EISDIR,
-    "Not a directory": errno.ENOTDIR,
-    "File exists": errno.ENOTDIR,
-    "Permission denied": errno.EACCES,
-    "Operation not permitted": errno.EPERM,
-    "Read-only file system": errno.EACCES,
-}
 
 
 class Config(BaseModel, frozen=True):
@@ -138,22 +121,35 @@ class PinfoldSandbox(SandboxEnvironment):
         concurrency: bool = True,
     ) -> ExecResult[str]:
         limit = SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE
-        folder = self.toolbox.workspace / (cwd or ".")
-        ended = await self._run(
-            cmd, user, input, keep_bytes=limit, cwd=folder, env=env, timeout=timeout
-        )
-        if ended.not_started == "not_executable":
-            raise PermissionError(errno.EACCES, ended.complaint, cmd[0])
-        stdout, stderr = (it.decode(errors="replace") for it in (ended.stdout, ended.stderr))
-        if ended.timed_out:
+        tails = {"stdout": bytearray(), "stderr": bytearray()}
+
+        def keep(stream: str, data: bytes) -> None:
+            tails[stream] += data
+            del tails[stream][:-limit]
+
+        code = None
+        try:
+            with _as_user(user):
+                ended = await self.toolbox.exec(
+                    _relocated(cmd), stdin=input, cwd=cwd, env=env, timeout=timeout, on_output=keep
+                )
+            code = ended.exit_code
+        except (FileNotFoundError, NotADirectoryError) as cause:
+            return ExecResult(False, _adapting.exit_code_for(cause), "", cause.strerror or "")
+        except TimeoutExpired:
+            pass
+        stdout, stderr = (tail.decode(errors="replace") for tail in tails.values())
+        if code is None:
             message = f"The command timed out after {timeout} seconds."
             raise SandboxTimeoutError(message, stdout + stderr or None, reason="command")
-        return ExecResult(ended.code == 0, ended.code, stdout, stderr)
+        return ExecResult(code == 0, code, stdout, stderr)
 
     async def write_file(
         self, file: str, contents: str | bytes, *, user: str | None = None
     ) -> None:
-        await self._on_file(WRITE, file, os.path.dirname(file) or ".", user, contents)
+        with _as_user(user):
+            data = contents.encode() if isinstance(contents, str) else contents
+            await self.toolbox.write_bytes(file, data)
 
     @overload
     async def read_file(
@@ -167,55 +163,24 @@ class PinfoldSandbox(SandboxEnvironment):
         self, file: str, text: bool = True, *, user: str | None = None
     ) -> str | bytes:
         limit = SandboxEnvironmentLimits.MAX_READ_FILE_SIZE
-        contents = await self._on_file(READ, file, str(limit + 1), user, keep_bytes=limit + 1)
+        with _as_user(user):
+            contents = await self.toolbox.read_bytes(file, limit=limit + 1)
         if len(contents) > limit:
             raise OutputLimitExceededError(SandboxEnvironmentLimits.MAX_READ_FILE_SIZE_STR, None)
         return contents.decode() if text else contents
 
-    async def _on_file(
-        self,
-        script: str,
-        file: str,
-        argument: str,
-        user: str | None,
-        stdin: str | bytes | None = None,
-        keep_bytes: int = 0,
-    ) -> bytes:
-        ended = await self._run(
-            ["/bin/sh", "-c", script, "sh", file, argument],
-            user,
-            stdin,
-            keep_bytes=max(keep_bytes, 1 << 16),
-            env=FILE_VARIABLES,
-            timeout=FILE_TIMEOUT_SECONDS,
-        )
-        if ended.timed_out:
-            raise SandboxTimeoutError(f"{file} did not answer.", reason="command")
-        if ended.not_started:
-            raise SandboxUnavailableError(ended.complaint)
-        if ended.code == 0:
-            return ended.stdout
-        cause = ended.complaint.rpartition(": ")[2]
-        for words, number in FILE_ERRORS.items():
-            if cause.startswith(words):
-                raise OSError(number, os.strerror(number), file)
-        raise OSError(errno.EIO, ended.complaint, file)
 
-    async def _run(
-        self, words: list[str], user: str | None, stdin: str | bytes | None, **details: Any
-    ) -> _exec.Exit:
-        if user is not None and not _is_me(user):
-            raise SandboxUserUnsupportedError(
-                f"Pinfold runs commands as the user who runs Inspect, never as {user}."
-            )
-        data = stdin.encode() if isinstance(stdin, str) else stdin or b""
-        try:
-            body = await self.toolbox._request(
-                _exec.request(_relocated(words), stdin=data, **details)
-            )
-        except Error as cause:
-            raise SandboxUnavailableError(str(cause)) from cause
-        return _exec.exit_from(body)
+@contextmanager
+def _as_user(user: str | None) -> Iterator[None]:
+    """Refuses another user, and gives a failure of the sandbox Inspect's name."""
+    if user is not None and not _is_me(user):
+        raise SandboxUserUnsupportedError(
+            f"Pinfold runs commands as the user who runs Inspect, never as {user}."
+        )
+    try:
+        yield
+    except Error as cause:
+        raise SandboxUnavailableError(str(cause)) from cause
 
 
 def _relocated(words: list[str]) -> list[str]:
@@ -257,6 +222,6 @@ async def _remove(folder: Path) -> None:
     """
     script = 'rm -rf -- "$0" 2>/dev/null || { chmod -R -- u+rwx "$0"; rm -rf -- "$0"; }'
     process = await asyncio.create_subprocess_exec(
-        "/bin/sh", "-c", script, folder, env=FILE_VARIABLES
+        "/bin/sh", "-c", script, folder, env={"PATH": os.defpath}
     )
     await process.wait()

@@ -1,7 +1,9 @@
 """What the tests and the trials share."""
 
+import base64
 import json
 import os
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -15,6 +17,9 @@ PATIENCE_SECONDS = 120
 PRICE, REQUEST_USD = (1, 10), 0.002
 USAGE = {"prompt_tokens": 1000, "completion_tokens": 100, "total_tokens": 1100}
 ENVELOPE = {"id": "chat", "object": "chat.completion", "created": 0, "model": "test"}
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
+)
 
 Messages = list[dict[str, Any]]
 Reply = str | tuple[str, dict[str, Any]]
@@ -93,3 +98,17 @@ def model_server(script: Callable[[Messages], Reply]) -> Iterator[str]:
 def fetch(url: str) -> dict[str, str]:
     """The arguments of a `bash` call that asks such a server, through the gate."""
     return {"command": f"curl -s --noproxy '' -d '{{\"messages\":[]}}' {url}"}
+
+
+def snippets(page: Path, heading: str = "") -> list[str]:
+    """The code on a page of the manual, or under one of its headings."""
+    text = page.read_text()
+    if heading:
+        text = text.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    return re.findall(r"(?s)```\w+\n(.*?)```", text)
+
+
+def with_model(snippet: str, url: str) -> str:
+    """Puts `model_server` in the place of a hosted model."""
+    scripted = f'model="compatible/scripted", base_url="{url}", price={PRICE}'
+    return re.sub(r'model="anthropic/[^"]+"', scripted, snippet)

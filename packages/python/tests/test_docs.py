@@ -1,12 +1,11 @@
-import re
 from pathlib import Path
 
+import pinfold
 import pytest
 from conftest import REPOSITORY
+from support import PNG, model_server, snippets, with_model
 
-PAGE = (REPOSITORY / "docs/python.md").read_text()
-# The others need a hosted model.
-EXAMPLES = [it for it in re.findall(r"(?s)```python\n(.*?)```", PAGE) if "model=" not in it]
+EXAMPLES = snippets(REPOSITORY / "docs/python.md")
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=range(len(EXAMPLES)))
@@ -15,4 +14,6 @@ def test_the_manuals_example_runs(
 ) -> None:
     assert "assert" in example
     monkeypatch.chdir(workspace)
-    exec(example, {})
+    (workspace / "design.png").write_bytes(PNG)
+    with model_server(lambda _: "Done.") as url:
+        exec(with_model(example, url), {"pinfold": pinfold})

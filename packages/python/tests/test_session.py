@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from pinfold import AsyncSession, Error, Event, Session, SessionOptions
-from support import PRICE, REQUEST_USD, Messages, Reply, Sleeper, model_server, wait_until
+from support import PNG, PRICE, REQUEST_USD, Messages, Reply, Sleeper, model_server, wait_until
 
 
 @contextmanager
@@ -139,3 +139,20 @@ def test_an_async_turn_is_cancelled_with_its_task(workspace: Path) -> None:
 
     with model(("bash", {"command": sleeper.command}), ("shout", {"text": "hi"})) as options:
         asyncio.run(main(options))
+
+
+def test_a_prompt_takes_images_and_the_model_can_change(workspace: Path) -> None:
+    (workspace / "dot.png").write_bytes(PNG)
+    with (
+        model() as options,
+        model_server(lambda messages: f"{len(messages)} messages") as other,
+        Session(workspace, **options) as session,
+    ):
+        assert session.run(images=[workspace / "dot.png", PNG]).text.count("data:image/png") == 2
+        with pytest.raises(ValueError, match="note.txt|no PNG"):
+            session.run("Look.", images=[workspace / "note.txt"])
+        session.set_model("compatible/other", base_url=other)
+        assert (session.run("Go on.").text, session.status().model) == (
+            "4 messages",
+            "compatible/other",
+        )

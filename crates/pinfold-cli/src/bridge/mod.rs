@@ -17,8 +17,9 @@
 //!
 //! When stdin is a socket, a request with `direct` is answered there. Its caller can then read the
 //! answer itself, which saves Python a switch of threads.
+//!
+//! The bytes of programs and files go another way: see [`streams`].
 
-mod exec;
 #[cfg(any(test, feature = "fuzzing"))]
 #[cfg_attr(not(feature = "fuzzing"), expect(unreachable_pub))]
 pub mod fuzzing;
@@ -27,6 +28,7 @@ mod peer;
 mod request;
 mod review;
 mod serving;
+mod streams;
 mod undo;
 
 use std::io;

@@ -28,7 +28,10 @@ impl Opened {
                 .into_iter()
                 .map(|tool| in_package(tool, peer.clone()));
             let (options, peer) = (
-                tools.fold(options.origin(open.origin), Options::tool),
+                tools.fold(
+                    options.origin(open.origin).placeholders(open.placeholders),
+                    Options::tool,
+                ),
                 peer.clone(),
             );
             match open.approver {

@@ -1,12 +1,15 @@
 //! What a package can ask for.
 
+use std::io;
 use std::path::PathBuf;
 
-use pinfold::Mode;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use pinfold::agent::Prompt;
+use pinfold::{ErrorKind, Grant, Mode};
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::bridge::exec::Exec;
 use crate::bridge::{review, undo};
 
 #[derive(Deserialize)]
@@ -24,9 +27,9 @@ pub(crate) enum Request {
         #[serde(default)]
         stream: bool,
     },
-    /// Gives `{exit_code, stopped, stdout, stderr}` or `{not_started, message}`.
-    Exec(Exec),
-    /// Makes the call with that id end as `aborted`, or stops that program.
+    /// Gives the `{address, token}` of the socket for programs and files.
+    Streams,
+    /// Makes the call with that id end as `aborted`.
     Cancel {
         call: u64,
     },
@@ -36,19 +39,7 @@ pub(crate) enum Request {
         ask: u64,
         value: Value,
     },
-    GrantRoot {
-        path: PathBuf,
-        writable: bool,
-    },
-    GrantHost {
-        rule: String,
-    },
-    GrantSecret {
-        rule: String,
-    },
-    GrantRemote {
-        address: String,
-    },
+    Grant(Grant),
     Revoke {
         path: PathBuf,
     },
@@ -60,9 +51,7 @@ pub(crate) enum Request {
     Timeline(undo::Action),
     Review(review::Action),
     /// Starts a turn or joins the running one. Its events follow, up to `done`.
-    Send {
-        text: String,
-    },
+    Send(Message),
     /// Cancels the running turn.
     Interrupt,
     Compact,
@@ -70,6 +59,34 @@ pub(crate) enum Request {
     SetMaxCost {
         usd: Option<f64>,
     },
+    SetModel {
+        model: String,
+        base_url: Option<String>,
+    },
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Message {
+    text: String,
+    #[serde(default)]
+    images: Vec<Image>,
+}
+
+#[derive(Deserialize)]
+struct Image {
+    media_type: String,
+    base64: String,
+}
+
+impl Message {
+    pub(crate) fn into_prompt(self) -> Result<Prompt, Refusal> {
+        (self.images.iter()).try_fold(Prompt::new(self.text), |prompt, image| {
+            let bytes = (BASE64_STANDARD.decode(&image.base64)).map_err(|cause| {
+                Refusal::invalid(format_args!("an image is not Base64: {cause}"))
+            })?;
+            Ok(prompt.image(&image.media_type, &bytes))
+        })
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -83,6 +100,8 @@ pub(crate) struct Open {
     pub(crate) args: Vec<String>,
     pub(crate) read_files: bool,
     pub(crate) read_variables: bool,
+    /// Whether commands get placeholders for the workspace's secrets.
+    pub(crate) placeholders: bool,
     pub(crate) tools: Vec<CustomTool>,
     /// Whether the package answers approvals.
     pub(crate) approver: bool,
@@ -111,6 +130,8 @@ pub(crate) struct Agent {
 pub(crate) struct Refusal {
     kind: Kind,
     message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    errno: Option<i32>,
 }
 
 #[derive(Serialize)]
@@ -118,6 +139,8 @@ pub(crate) struct Refusal {
 enum Kind {
     /// The caller's mistake.
     Invalid,
+    /// What the package's language has its own errors for, by `errno`.
+    Os,
     Failed,
 }
 
@@ -126,6 +149,7 @@ impl Refusal {
         Self {
             kind: Kind::Invalid,
             message: cause.to_string(),
+            errno: None,
         }
     }
 
@@ -133,20 +157,50 @@ impl Refusal {
         Self {
             kind: Kind::Failed,
             message: cause.to_string(),
+            errno: None,
+        }
+    }
+
+    fn os(errno: Errno, cause: impl ToString) -> Self {
+        Self {
+            kind: Kind::Os,
+            message: cause.to_string(),
+            errno: Some(errno.raw_os_error()),
+        }
+    }
+
+    /// For an error of the sandbox's methods on files.
+    pub(crate) fn of_file(error: io::Error) -> Self {
+        if error.get_ref().is_some_and(|it| it.is::<pinfold::Error>()) {
+            return Self::failed(error);
+        }
+        match (Errno::from_io_error(&error), error.kind()) {
+            (Some(errno), _) => {
+                let text = error.to_string();
+                Self::os(errno, text.split(" (os error").next().unwrap_or_default())
+            }
+            (None, io::ErrorKind::PermissionDenied) => Self::os(Errno::ACCESS, error),
+            (None, io::ErrorKind::InvalidInput) => Self::invalid(error),
+            (None, _) => Self::os(Errno::IO, error),
         }
     }
 }
 
-impl From<std::io::Error> for Refusal {
-    fn from(error: std::io::Error) -> Self {
+impl From<io::Error> for Refusal {
+    fn from(error: io::Error) -> Self {
         Self::failed(error)
     }
 }
 
 impl From<pinfold::Error> for Refusal {
     fn from(error: pinfold::Error) -> Self {
+        let notices = error.notices().iter();
+        let explained = notices.fold(error.to_string(), |text, it| format!("{text}\n{it}"));
         match error.kind() {
-            pinfold::ErrorKind::InvalidOptions => Self::invalid(error),
+            ErrorKind::InvalidOptions | ErrorKind::InvalidCommand => Self::invalid(error),
+            ErrorKind::NotFound => Self::os(Errno::NOENT, explained),
+            ErrorKind::NotExecutable => Self::os(Errno::ACCESS, explained),
+            ErrorKind::BadDirectory => Self::os(Errno::NOTDIR, explained),
             _ => Self::failed(error),
         }
     }

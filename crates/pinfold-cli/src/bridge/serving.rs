@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use pinfold::agent::Session;
+use pinfold::agent::{ModelOptions, Session};
 use pinfold::{Call, Cancel, Content, Grant, ToolResult, Toolbox};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -15,6 +15,7 @@ use crate::bridge::open::Opened;
 use crate::bridge::peer::{CALL, Peer};
 use crate::bridge::request::{Refusal, Request};
 use crate::bridge::review::Listed;
+use crate::bridge::streams::Streams;
 
 pub(crate) struct Bridge {
     peer: Peer,
@@ -23,6 +24,8 @@ pub(crate) struct Bridge {
     opened: Option<Opened>,
     calls: Arc<Mutex<HashMap<u64, Cancel>>>,
     listed: Listed,
+    /// Absent until a package needs it.
+    streams: Option<Streams>,
 }
 
 #[derive(Default, Deserialize)]
@@ -41,6 +44,7 @@ impl Bridge {
             opened: None,
             calls: Arc::default(),
             listed: Listed::default(),
+            streams: None,
         }
     }
 
@@ -92,11 +96,13 @@ impl Bridge {
                 });
                 return Ok(None);
             }
-            Request::Exec(exec) => {
-                let running = exec.run(self.toolbox()?.clone(), self.cancel_of(id));
-                self.start(id, answer_to.clone(), running);
-                return Ok(None);
-            }
+            Request::Streams => match &self.streams {
+                Some(streams) => streams.describe(),
+                None => {
+                    let streams = Streams::serve(self.toolbox()?.sandbox().clone())?;
+                    self.streams.insert(streams).describe()
+                }
+            },
             Request::Timeline(action) => {
                 let timeline = self.toolbox()?.sandbox().timeline()?.clone();
                 let running = action.run(timeline, self.session().ok().cloned());
@@ -113,17 +119,7 @@ impl Bridge {
             Request::Jobs => json!(self.toolbox()?.jobs()),
             Request::Cancel { call } => json!(lock(&self.calls).get(&call).map(Cancel::cancel)),
             Request::Reply { ask, value } => json!(self.peer.reply(ask, value)),
-            Request::GrantRoot {
-                path,
-                writable: true,
-            } => self.grant(&Grant::WritableRoot(path))?,
-            Request::GrantRoot {
-                path,
-                writable: false,
-            } => self.grant(&Grant::ReadRoot(path))?,
-            Request::GrantHost { rule } => self.grant(&Grant::Host(rule))?,
-            Request::GrantSecret { rule } => self.grant(&Grant::Secret(rule))?,
-            Request::GrantRemote { address } => self.grant(&Grant::Remote(address))?,
+            Request::Grant(grant) => self.grant(&grant)?,
             Request::Revoke { path } => json!(self.toolbox()?.revoke(path)?),
             Request::Mode { mode } => {
                 match (mode, self.session()) {
@@ -133,11 +129,19 @@ impl Bridge {
                 }
                 json!(self.toolbox()?.mode())
             }
-            Request::Send { text } => json!(self.session()?.send(text)),
+            Request::Send(message) => json!(self.session()?.send(message.into_prompt()?)),
             Request::Interrupt => json!(self.session()?.cancel().len()),
             Request::Compact => json!(self.session()?.compact()),
             Request::Status => json!(self.session()?.status()),
             Request::SetMaxCost { usd } => json!(self.session()?.budget().set_max_cost(usd)),
+            Request::SetModel { model, base_url } => {
+                let session = self.session()?;
+                let options = session.model().switched_to(&model);
+                json!(
+                    session
+                        .set_model(base_url.into_iter().fold(options, ModelOptions::base_url))?
+                )
+            }
         }))
     }
 
@@ -208,9 +212,14 @@ fn describe(result: &ToolResult) -> Value {
         }
         _ => None,
     });
+    let mut content = Vec::from_iter(content);
+    // Some APIs refuse an empty result, and some take its images only in a later message.
+    if !content.is_empty() && content.iter().all(|part| part["type"] == "image") {
+        content.push(json!({ "type": "text", "text": "[The image is attached.]" }));
+    }
     json!({
         "is_error": result.is_error(),
-        "content": Vec::from_iter(content),
+        "content": content,
         "grants": result.suggested_grants(),
     })
 }

@@ -3,6 +3,8 @@
 #![cfg(test)]
 
 mod acp;
+#[cfg(target_os = "linux")]
+mod bridge;
 mod call;
 #[cfg(target_os = "linux")]
 mod control;

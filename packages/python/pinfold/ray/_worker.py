@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .. import Error, Session, Toolbox, _exec
+from .. import Error, Sandbox, Session, TimeoutExpired
 from .._values import StrPath
 
 MAX_DIFF_BYTES = 64 << 20
+COMPLAINT_BYTES = 2000
 GIT_TIMEOUT_SECONDS = 3600
 
 # `base.git` stays out of the agent's reach, so its commits and settings cannot change the diff.
@@ -65,22 +66,21 @@ class Worker:
     def attempt(self, task: Task, options: Mapping[str, Any]) -> Report:
         report = Report("error")
         try:
-            # The clone is in this toolbox's `$TMPDIR`, which is removed even after a SIGKILL.
+            # The clone is in this sandbox's `$TMPDIR`, which is removed even after a SIGKILL.
             # It is not confined, and has every variable, since cloning may need credentials.
-            with Toolbox(
+            with Sandbox(
                 Path(__file__).parent,
                 sandbox=False,
-                session_exec=True,
                 env=_variable_names(),
                 checkpoints=False,
             ) as host:
                 _work(host, task, options, report)
-        except (Error, ValueError) as cause:
+        except (Error, OSError, ValueError) as cause:
             report.reason, report.message = "error", str(cause)
         return report
 
 
-def _work(host: Toolbox, task: Task, options: Mapping[str, Any], report: Report) -> None:
+def _work(host: Sandbox, task: Task, options: Mapping[str, Any], report: Report) -> None:
     folder = Path(os.fsdecode(_shell(host, ".", 'printf %s "$TMPDIR"')))
     _shell(host, folder, CLONE, task.repository, task.revision)
 
@@ -94,26 +94,33 @@ def _work(host: Toolbox, task: Task, options: Mapping[str, Any], report: Report)
 
     # Git runs the settings of a repository that the agent nested, so it is confined.
     machine: Any = {name: options.get(name) for name in ("backend", "accept_loss", "sandbox")}
-    with Toolbox(folder, checkpoints=False, **machine) as confined:
-        diff = _shell(confined, folder, DIFF)
-    if len(diff) > MAX_DIFF_BYTES:
-        raise Error(f"the diff is larger than {MAX_DIFF_BYTES >> 20} MiB")
-    report.diff = diff
+    with Sandbox(folder, checkpoints=False, **machine) as confined:
+        report.diff = _shell(confined, folder, DIFF)
 
 
 def _variable_names() -> list[str]:
     return [name for name in os.environ if name.isidentifier() and name != "TMPDIR"]
 
 
-def _shell(toolbox: Toolbox, cwd: StrPath, script: str, *arguments: StrPath) -> bytes:
-    request = _exec.request(
-        ["/bin/sh", "-ec", script, "sh", *arguments],
-        cwd=cwd,
-        env={"GIT_TERMINAL_PROMPT": "0"},
-        keep_bytes=MAX_DIFF_BYTES + 1,
-        timeout=GIT_TIMEOUT_SECONDS,
-    )
-    ended = _exec.exit_from(toolbox._request(request))
-    if ended.code != 0:
-        raise Error("git timed out" if ended.timed_out else ended.complaint[-2000:])
-    return ended.stdout
+def _shell(sandbox: Sandbox, cwd: StrPath, script: str, *arguments: StrPath) -> bytes:
+    printed = {"stdout": bytearray(), "stderr": bytearray()}
+
+    def keep(stream: str, data: bytes) -> None:
+        printed[stream] += data
+        del printed["stderr"][:-COMPLAINT_BYTES]
+        if len(printed["stdout"]) > MAX_DIFF_BYTES:
+            raise Error(f"the diff is larger than {MAX_DIFF_BYTES >> 20} MiB")
+
+    try:
+        ended = sandbox.exec(
+            ["/bin/sh", "-ec", script, "sh", *arguments],
+            cwd=cwd,
+            env={"GIT_TERMINAL_PROMPT": "0"},
+            timeout=GIT_TIMEOUT_SECONDS,
+            on_output=keep,
+        )
+    except TimeoutExpired:
+        raise Error("git timed out") from None
+    if ended.exit_code != 0:
+        raise Error(printed["stderr"].decode(errors="replace").strip())
+    return bytes(printed["stdout"])

@@ -1,0 +1,10 @@
+"""A sandbox client and tools for the OpenAI Agents SDK.
+
+>>> RunConfig(sandbox=SandboxRunConfig(client=PinfoldSandboxClient(".")))
+"""
+
+from ._client import PinfoldSandboxClient
+from ._session import PinfoldSandboxSession, PinfoldSandboxSessionState
+from ._tools import tools
+
+__all__ = ["PinfoldSandboxClient", "PinfoldSandboxSession", "PinfoldSandboxSessionState", "tools"]
