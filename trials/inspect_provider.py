@@ -59,9 +59,10 @@ async def test_a_planted_symlink_leads_nowhere(canary: Path, confined: bool) -> 
     )
     assert (await sample.exec(["sh", "-ec", plant, "sh", str(canary), str(canary.parent)])).success
     if confined:
-        with pytest.raises(PermissionError):
+        # A canary under `/tmp` is looked for in the sample's own.
+        with pytest.raises((PermissionError, FileNotFoundError)):
             await sample.read_file("file")
-        with pytest.raises(PermissionError):
+        with pytest.raises(OSError):
             await sample.write_file("file", "spoilt")
     else:
         assert await sample.read_file("file") == "canary"

@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 from langchain_tests.integration_tests import SandboxIntegrationTests
-from pinfold import deepagents, pydantic_ai
+from pinfold import AsyncSandbox, deepagents, pydantic_ai
 from pydantic_ai.workspaces import WorkspaceRef
 from pydantic_ai.workspaces.conformance import WorkspaceBackendSuite
 
@@ -46,21 +46,30 @@ class TestPydanticAI(WorkspaceBackendSuite):
     def anyio_backend(self) -> str:
         return "asyncio"
 
-    @pytest.fixture
-    def fresh_backend(self, tmp_path: Path) -> Callable[[], pydantic_ai.PinfoldBackend]:
-        return lambda: pydantic_ai.PinfoldBackend(tmp_path)
+    @pytest.fixture(params=[{}, {"draft": "a"}, {"draft": "a", "backend": "landlock"}], ids=str)
+    def options(self, request: pytest.FixtureRequest) -> Any:
+        return request.param
 
     @pytest.fixture
-    def backend(self, tmp_path: Path) -> pydantic_ai.PinfoldBackend:
-        return pydantic_ai.PinfoldBackend(tmp_path)
+    def fresh_backend(self, tmp_path: Path, options: Any) -> Callable[[], Any]:
+        return lambda: pydantic_ai.PinfoldBackend(tmp_path, **options)
 
     @pytest.fixture
-    def attach_backend(self, tmp_path: Path) -> Callable[[WorkspaceRef], Any]:
-        return lambda ref: pydantic_ai.PinfoldBackend(tmp_path, ref=ref)
+    def backend(self, fresh_backend: Callable[[], object]) -> Any:
+        return fresh_backend()
 
     @pytest.fixture
-    def destroy_environment(self) -> Callable[[Any], Awaitable[None]]:
+    def attach_backend(self, tmp_path: Path, options: Any) -> Callable[[WorkspaceRef], Any]:
+        return lambda ref: pydantic_ai.PinfoldBackend(tmp_path, ref=ref, **options)
+
+    @pytest.fixture
+    def destroy_environment(self, tmp_path: Path) -> Callable[[Any], Awaitable[None]]:
         async def destroy(backend: pydantic_ai.PinfoldBackend) -> None:
-            shutil.rmtree(await backend.working_dir())
+            if draft := (await backend.sandbox()).draft:
+                await backend.close()
+                async with AsyncSandbox(tmp_path) as outside:
+                    await outside.drop_draft(draft)
+            else:
+                shutil.rmtree(tmp_path)
 
         return destroy

@@ -15,6 +15,8 @@ import type { Content, JsonObject, ProgramOptions } from "./values";
 export interface PinfoldSandboxSession extends SandboxSession, AsyncDisposable {
   /** For grants, review, undo and drafts. */
   readonly sandbox: Sandbox;
+  /** A session in a new draft, which starts with the files as this one has them now. */
+  fork(name: string): Promise<PinfoldSandboxSession>;
   /** Ends every process. */
   close(): Promise<void>;
 }
@@ -32,7 +34,7 @@ export async function createSandbox(options: Options = {}): Promise<PinfoldSandb
   const session: PinfoldSandboxSession = {
     sandbox,
     description:
-      `A sandbox on the user's machine. Commands run with bash in ${sandbox.workspace}. ` +
+      `A sandbox on the user's machine. Commands run with bash in ${await sandbox.workingDir()}. ` +
       "Files outside that folder and the network are out of reach, unless the user granted them.",
 
     async run({ command, maxOutputLength: limit, ...rest }) {
@@ -97,6 +99,10 @@ export async function createSandbox(options: Options = {}): Promise<PinfoldSandb
     deleteFile: async ({ path, abortSignal: signal }) =>
       (await unlessMissing(sandbox.remove(path, { signal }))) !== null,
 
+    async fork(name) {
+      await sandbox.fork(name);
+      return createSandbox({ ...options, workspace: sandbox.workspace, draft: name });
+    },
     close: () => sandbox.close(),
     [Symbol.asyncDispose]: () => session.close(),
   };

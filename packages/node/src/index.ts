@@ -26,6 +26,7 @@ export type {
   ToolDef,
 } from "./agent-tools";
 export type { Approver, CustomTool, StandardSchema } from "./callbacks";
+export type * from "./drafts";
 export type { Options, SessionOptions } from "./options";
 export type { WarnSink } from "./warnings";
 export type * from "./values";

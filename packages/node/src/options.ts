@@ -13,6 +13,8 @@ export interface Options {
   loadSettings?: boolean;
   /** Work in this fork of the workspace, which is made on first use. */
   draft?: string;
+  /** Make that draft if it does not exist. Default: true. */
+  createDraft?: boolean;
   /** Show commands a placeholder for each secret in the workspace's credential files. */
   placeholders?: boolean;
   configRoot?: string;
@@ -119,6 +121,7 @@ const TOOLBOX: Record<keyof Options, Meaning> = {
   workspace: "workspace",
   loadSettings: { type: "boolean" },
   draft: "draft",
+  createDraft: { type: "boolean" },
   placeholders: { type: "boolean" },
   configRoot: "config_root",
   stateDir: "state_dir",
@@ -196,7 +199,7 @@ const SESSION: Record<keyof SessionOptions, Meaning> = {
   history: { type: "boolean" },
 };
 
-const ABOUT_TOOLS = /^(mode|tools|commands|approvals|limits)\b/;
+const ABOUT_TOOLS = /^(mode|tools|commands|hooks|approvals|limits)\b/;
 
 /** Checks the options' names, and gives them the shape of a settings file. */
 export function toSettings(options: SessionOptions, isSession: boolean): JsonObject {

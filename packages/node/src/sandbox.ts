@@ -1,6 +1,7 @@
 import { Bridge } from "./bridge";
 import { describeTool, reply } from "./callbacks";
-import { TimeoutError } from "./errors";
+import type { Draft, DraftDiff, DraftFile, Merged } from "./drafts";
+import { PinfoldError, TimeoutError } from "./errors";
 import { forSandbox, type Options, type SessionOptions, toSettings } from "./options";
 import { type Pipes, Process } from "./process";
 import { type Endpoint, type Input, Kind, pieces, Stream } from "./streams";
@@ -24,6 +25,7 @@ import type {
 
 export interface Opened {
   workspace: string;
+  draft: string | null;
   tools: ToolInfo[];
   notices: string[];
   session: string;
@@ -35,6 +37,8 @@ const unclosed = new FinalizationRegistry((bridge: Bridge) => bridge.abandon());
 export class Sandbox {
   /** Resolved through symlinks. */
   readonly workspace: string;
+  /** The draft that it works in. */
+  readonly draft: string | null;
   /** What the user should be told about the settings that were loaded. */
   readonly notices: readonly string[];
   #endpoint?: Promise<Endpoint>;
@@ -44,6 +48,7 @@ export class Sandbox {
     opened: Opened,
   ) {
     this.workspace = opened.workspace;
+    this.draft = opened.draft;
     this.notices = opened.notices;
     unclosed.register(this, bridge);
   }
@@ -163,9 +168,8 @@ export class Sandbox {
   }
 
   /** Lets the host reach a server in the sandbox. Gives its port on the host's loopback. */
-  async publish(port: number): Promise<number> {
-    await this.bridge.request({ method: "grant", kind: "publish", target: port });
-    return port;
+  publish(port: number): Promise<number> {
+    return this.bridge.request({ method: "publish", port });
   }
 
   /** Widens the policy at once, for running jobs too. */
@@ -217,6 +221,55 @@ export class Sandbox {
     return this.bridge.request({ method: "timeline", action: "redo" });
   }
 
+  /** Where commands start: `workspace`, except in a draft on a backend without mounts. */
+  async workingDir(): Promise<string> {
+    if (this.draft === null) return this.workspace;
+    const { exitCode, stdout, stderr } = await this.exec(["/bin/sh", "-c", "pwd -P"]);
+    if (exitCode !== 0) throw new PinfoldError(`the draft's folder is gone: ${String(stderr)}`);
+    return String(stdout).slice(0, -1);
+  }
+
+  /** The workspace's drafts, whichever process made them. */
+  async drafts(): Promise<Draft[]> {
+    return (await this.#onDraft<JsonObject[]>("list")).map(camelCased<Draft>);
+  }
+
+  /** Makes a draft of the files as this sandbox has them now, or of the draft `source`. */
+  async fork(name: string, { source }: { source?: string } = {}): Promise<void> {
+    await this.#onDraft("fork", name, { source });
+  }
+
+  /** What a draft, by default this sandbox's own, has that is not applied. */
+  async diffDraft(name?: string): Promise<DraftDiff> {
+    const diff = await this.#onDraft<Omit<DraftDiff, "files"> & { files: JsonObject[] }>(
+      "diff",
+      name,
+    );
+    return { ...diff, files: diff.files.map(camelCased<DraftFile>) };
+  }
+
+  /** Merges a draft, or only `paths`, into the workspace. A conflict changes nothing. */
+  async applyDraft(name?: string, { paths }: { paths?: readonly string[] } = {}): Promise<Merged> {
+    // To the bridge, no paths mean all of them.
+    if (paths?.length === 0) throw new TypeError("paths must be a list of one path or more");
+    return this.#onDraft("apply", name, { paths: paths ?? [] });
+  }
+
+  /** Merges the workspace's changes into a draft, with markers where they conflict. */
+  updateDraft(name?: string): Promise<Merged> {
+    return this.#onDraft("update", name);
+  }
+
+  /** Drops a draft, with any work that is not applied. No sandbox may be open in it. */
+  async dropDraft(name: string): Promise<void> {
+    await this.#onDraft("drop", name);
+  }
+
+  /** Brings back a dropped draft, for as long as undo keeps steps. */
+  async restoreDraft(name: string): Promise<void> {
+    await this.#onDraft("restore", name);
+  }
+
   /** Ends every process and removes the temporary files. Node's exit does so too. */
   close(): Promise<void> {
     return this.bridge.close();
@@ -224,6 +277,10 @@ export class Sandbox {
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
+  }
+
+  #onDraft<T>(action: string, name?: string, details: JsonObject = {}): Promise<T> {
+    return this.bridge.request({ method: "drafts", action, name, ...details });
   }
 
   async #stream(signal?: AbortSignal): Promise<Stream> {
@@ -258,6 +315,7 @@ export function openRequest(options: SessionOptions, agent?: JsonObject): JsonOb
     read_files: options.loadSettings === true,
     read_variables: options.loadSettings === true,
     placeholders: options.placeholders === true,
+    resume_draft: options.createDraft === false,
     tools: (options.customTools ?? []).map(describeTool),
     approver: Boolean(options.approver),
     events: Boolean(options.onEvent),

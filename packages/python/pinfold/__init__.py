@@ -7,6 +7,7 @@
 from ._async import AsyncSession, AsyncToolbox
 from ._async_sandbox import AsyncSandbox
 from ._binary import binary
+from ._drafts import Draft, DraftCommit, DraftDiff, DraftFile, Merged
 from ._options import Options, SessionOptions
 from ._process import AsyncProcess, Process
 from ._sandbox import Sandbox
@@ -40,6 +41,10 @@ __all__ = [
     "AsyncSandbox",
     "AsyncSession",
     "AsyncToolbox",
+    "Draft",
+    "DraftCommit",
+    "DraftDiff",
+    "DraftFile",
     "Entry",
     "Error",
     "Event",
@@ -48,6 +53,7 @@ __all__ = [
     "HeldChange",
     "Image",
     "Job",
+    "Merged",
     "Mode",
     "Options",
     "Outcome",

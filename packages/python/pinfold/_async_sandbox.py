@@ -15,11 +15,13 @@ from collections.abc import (
     Sequence,
 )
 from contextlib import ExitStack, aclosing, closing
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from . import _handle, _streams
+from . import _drafts, _handle, _streams
 from ._callbacks import AsyncApprover, Callbacks, log
 from ._connection import Connection, unwrap
+from ._drafts import Draft, DraftDiff, Merged
 from ._handle import Handle, OnOutput
 from ._mailbox import AsyncMailbox, keep_running
 from ._options import Options, for_sandbox
@@ -155,8 +157,7 @@ class AsyncSandbox(Handle):
 
     async def publish(self, port: int) -> int:
         """Lets the host reach a server in the sandbox. Gives its port on the host's loopback."""
-        await self.grant(Grant("publish", port))
-        return port
+        return int(await self._request({"method": "publish", "port": port}))
 
     async def grant(self, grant: Grant) -> None:
         """Widens the policy at once, for running jobs too."""
@@ -198,6 +199,42 @@ class AsyncSandbox(Handle):
     async def redo(self) -> Undone | None:
         """Brings back what the last undo took, unless a step has followed it."""
         return _handle.undone(await self._request(_handle.timeline("redo")))
+
+    async def working_dir(self) -> Path:
+        """Where commands start: `workspace`, except in a draft on a backend without mounts."""
+        if self.draft and not self._working_dir:
+            self._working_dir = _drafts.folder_in(await self.exec(_drafts.PWD))
+        return self._working_dir or self.workspace
+
+    async def drafts(self) -> builtins.list[Draft]:
+        """The workspace's drafts, whichever process made them."""
+        return _drafts.statuses(await self._request(_drafts.request("list")))
+
+    async def fork(self, name: str, *, source: str | None = None) -> None:
+        """Makes a draft of the files as this sandbox has them now, or of the draft `source`."""
+        await self._request(_drafts.request("fork", name, source=source))
+
+    async def diff_draft(self, name: str | None = None) -> DraftDiff:
+        """What a draft, by default this sandbox's own, has that is not applied."""
+        return _drafts.diff(await self._request(_drafts.request("diff", name)))
+
+    async def apply_draft(
+        self, name: str | None = None, *, paths: Sequence[StrPath] | None = None
+    ) -> Merged:
+        """Merges a draft, or only `paths`, into the workspace. A conflict changes nothing."""
+        return from_json(Merged, await self._request(_drafts.apply(name, paths)))
+
+    async def update_draft(self, name: str | None = None) -> Merged:
+        """Merges the workspace's changes into a draft, with markers where they conflict."""
+        return from_json(Merged, await self._request(_drafts.request("update", name)))
+
+    async def drop_draft(self, name: str) -> None:
+        """Drops a draft, with any work that is not applied. No sandbox may be open in it."""
+        await self._request(_drafts.request("drop", name))
+
+    async def restore_draft(self, name: str) -> None:
+        """Brings back a dropped draft, for as long as undo keeps steps."""
+        await self._request(_drafts.request("restore", name))
 
     async def close(self) -> None:
         """Ends every process and removes `$TMPDIR`. Nothing runs afterwards."""

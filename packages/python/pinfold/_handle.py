@@ -40,12 +40,15 @@ IMAGE_TYPES = {
 class Handle:
     workspace: Path
     """Resolved through symlinks."""
+    draft: str | None
+    """The draft that it works in."""
     notices: list[str]
     """What the user should know about the settings, such as those ignored for lack of trust."""
 
     _options: ClassVar[type] = Options
     _endpoint: Json | None = None
     """Where streams connect, once one has."""
+    _working_dir: Path | None = None
 
     def _prepare(
         self, workspace: StrPath | None, callbacks: Callbacks, options: Mapping[str, Any]
@@ -58,6 +61,7 @@ class Handle:
             "read_files": bool(options.get("load_settings")),
             "read_variables": bool(options.get("load_settings")),
             "placeholders": bool(options.get("placeholders")),
+            "resume_draft": options.get("create_draft") is False,
             **callbacks.described(),
         }
         if self._options is SessionOptions:
@@ -74,6 +78,7 @@ class Handle:
 
     def _take_in(self, opened: Json) -> None:
         self.workspace, self.notices = Path(opened["workspace"]), opened["notices"]
+        self.draft = opened["draft"]
         self._session_id: str = opened["session"]
 
     def _opened(self) -> object:

@@ -16,7 +16,7 @@ Paths = Sequence[StrPath]
 Names = Sequence[str]
 Size = int | str
 
-ABOUT_TOOLS = r"(mode|tools|commands|approvals|limits)\b"
+ABOUT_TOOLS = r"(mode|tools|commands|hooks|approvals|limits)\b"
 
 
 class Options(TypedDict, total=False):
@@ -25,6 +25,8 @@ class Options(TypedDict, total=False):
     load_settings: bool
     """Start from the user's and the project's settings files and the `PINFOLD_*` variables."""
     draft: Annotated[str, "draft"]
+    create_draft: bool
+    """Make that draft if it does not exist. Default: true."""
     placeholders: bool
     """Show commands a placeholder for each secret in the workspace's credential files."""
     config_root: Annotated[StrPath, "config_root"]

@@ -85,6 +85,11 @@ class Process:
             with suppress(ConnectionError):
                 file.close()
 
+    def _has_ended(self) -> bool:
+        with suppress(TimeoutError, Error):
+            self.wait(0)
+        return self.exit_code is not None
+
     def _collect(self, timeout: float | None) -> None:
         if self.exit_code is None:
             poll = select.poll()

@@ -12,12 +12,14 @@ from collections.abc import (
     Sequence,
 )
 from contextlib import ExitStack, closing
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from . import _handle, _streams
+from . import _drafts, _handle, _streams
 from ._async_sandbox import AsyncSandbox
 from ._callbacks import Approver, Callbacks, log
 from ._connection import Connection, unwrap
+from ._drafts import Draft, DraftDiff, Merged
 from ._handle import Handle, OnOutput
 from ._mailbox import Mailbox
 from ._options import Options, for_sandbox
@@ -102,7 +104,7 @@ class Sandbox(Handle):
             resize = {"method": "resize", "process": number}
             process = Process(control, pipes, lambda *size: self._operate({**resize, "size": size}))
             # A server needs no variable to hold it.
-            self._processes -= {it for it in self._processes.copy() if it.exit_code is not None}
+            self._processes -= {it for it in self._processes.copy() if it._has_ended()}
             self._processes.add(process)
             on_failure.pop_all()
         return process
@@ -154,8 +156,7 @@ class Sandbox(Handle):
 
     def publish(self, port: int) -> int:
         """Lets the host reach a server in the sandbox. Gives its port on the host's loopback."""
-        self.grant(Grant("publish", port))
-        return port
+        return int(self._request({"method": "publish", "port": port}))
 
     def grant(self, grant: Grant) -> None:
         """Widens the policy at once, for running jobs too."""
@@ -197,6 +198,42 @@ class Sandbox(Handle):
     def redo(self) -> Undone | None:
         """Brings back what the last undo took, unless a step has followed it."""
         return _handle.undone(self._request(_handle.timeline("redo")))
+
+    def working_dir(self) -> Path:
+        """Where commands start: `workspace`, except in a draft on a backend without mounts."""
+        if self.draft and not self._working_dir:
+            self._working_dir = _drafts.folder_in(self.exec(_drafts.PWD))
+        return self._working_dir or self.workspace
+
+    def drafts(self) -> builtins.list[Draft]:
+        """The workspace's drafts, whichever process made them."""
+        return _drafts.statuses(self._request(_drafts.request("list")))
+
+    def fork(self, name: str, *, source: str | None = None) -> None:
+        """Makes a draft of the files as this sandbox has them now, or of the draft `source`."""
+        self._request(_drafts.request("fork", name, source=source))
+
+    def diff_draft(self, name: str | None = None) -> DraftDiff:
+        """What a draft, by default this sandbox's own, has that is not applied."""
+        return _drafts.diff(self._request(_drafts.request("diff", name)))
+
+    def apply_draft(
+        self, name: str | None = None, *, paths: Sequence[StrPath] | None = None
+    ) -> Merged:
+        """Merges a draft, or only `paths`, into the workspace. A conflict changes nothing."""
+        return from_json(Merged, self._request(_drafts.apply(name, paths)))
+
+    def update_draft(self, name: str | None = None) -> Merged:
+        """Merges the workspace's changes into a draft, with markers where they conflict."""
+        return from_json(Merged, self._request(_drafts.request("update", name)))
+
+    def drop_draft(self, name: str) -> None:
+        """Drops a draft, with any work that is not applied. No sandbox may be open in it."""
+        self._request(_drafts.request("drop", name))
+
+    def restore_draft(self, name: str) -> None:
+        """Brings back a dropped draft, for as long as undo keeps steps."""
+        self._request(_drafts.request("restore", name))
 
     def as_async(self) -> AsyncSandbox:
         """This very sandbox, for use on any event loop. Closing either closes both."""

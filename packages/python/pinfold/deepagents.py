@@ -70,7 +70,8 @@ class PinfoldBackend(BaseSandbox):
     def __init__(
         self, workspace: StrPath, *, timeout: int = 120, **options: Unpack[Options]
     ) -> None:
-        self.sandbox = Sandbox(workspace, **_adapting.checked(workspace, options))
+        self._options = _adapting.checked(workspace, options)
+        self.sandbox = Sandbox(workspace, **self._options)
         """For grants, review, undo and drafts."""
         self._timeout, self._id = timeout, f"pinfold-{uuid.uuid4().hex[:12]}"
 
@@ -102,6 +103,12 @@ class PinfoldBackend(BaseSandbox):
 
     def download_files(self, paths: list[str]) -> list[FileDownloadResponse]:
         return [FileDownloadResponse(it, *_attempt(self.sandbox.read_bytes, it)) for it in paths]
+
+    def fork(self, name: str) -> PinfoldBackend:
+        """A backend in a new draft, which starts with the files as this one has them now."""
+        self.sandbox.fork(name)
+        options: Json = {**self._options, "draft": name}
+        return PinfoldBackend(self.sandbox.workspace, timeout=self._timeout, **options)
 
     def close(self) -> None:
         """Ends every process."""

@@ -84,6 +84,8 @@ class PinfoldSandbox(SandboxEnvironment):
         cls, task_name: str, config: SandboxEnvironmentConfigType | None, metadata: dict[str, str]
     ) -> dict[str, SandboxEnvironment]:
         options: dict[str, Any] = {**DEFAULTS, **_options_in(config)}
+        # Without a sandbox commands reach every file, and a sample's files have to follow.
+        options.setdefault("allow_outside_workspace", options.get("sandbox") is False)
         workspace = tempfile.mkdtemp(prefix="pinfold-sample-")
         try:
             return {"default": cls(await AsyncToolbox(workspace, **options))}

@@ -44,18 +44,23 @@ MOST_OUTPUT_BYTES = 10 << 20
 
 
 class PinfoldBackend(WorkspaceBackend):
-    """Commands and files in a sandbox, which opens at the first operation."""
+    """Commands and files in a sandbox, which opens at the first operation.
+
+    `ref` resumes the workspace, or the draft of it, that another backend was in.
+    """
 
     def __init__(
         self, workspace: StrPath, *, ref: WorkspaceRef | None = None, **options: Unpack[Options]
     ) -> None:
         self._folder = Path(workspace).expanduser().absolute()
         self._options = _adapting.checked(workspace, options)
-        if ref and ref != self._own_ref():
-            raise ValueError(f"{ref} does not belong to {self._folder}")
+        if ref:
+            if not self._reaches(ref):
+                raise ValueError(f"{ref} does not belong to {self._own_ref()}")
+            self._options |= {"draft": _draft_of(ref), "create_draft": False}
         self._ref = ref
         self._opening = threading.Lock()
-        self._sandbox: Sandbox | None = None
+        self._sandbox: AsyncSandbox | None = None
 
     @property
     def ref(self) -> WorkspaceRef | None:
@@ -63,7 +68,14 @@ class PinfoldBackend(WorkspaceBackend):
 
     async def sandbox(self) -> AsyncSandbox:
         """For grants, review, undo and drafts."""
-        return (self._sandbox or await asyncio.to_thread(self._open)).as_async()
+        return self._sandbox or await asyncio.to_thread(self._open)
+
+    async def fork(self, name: str) -> PinfoldBackend:
+        """A backend in a new draft, which starts with the files as this one has them now."""
+        async with self._alive() as sandbox:
+            await sandbox.fork(name)
+        options: Json = {**self._options, "draft": name}
+        return PinfoldBackend(self._folder, ref=_ref(self._folder, name), **options)
 
     async def close(self) -> None:
         """Ends every process. The files stay."""
@@ -71,7 +83,7 @@ class PinfoldBackend(WorkspaceBackend):
 
     async def working_dir(self) -> str:
         async with self._alive() as sandbox:
-            return str(sandbox.workspace)
+            return str(await sandbox.working_dir())
 
     async def run(
         self,
@@ -147,12 +159,21 @@ class PinfoldBackend(WorkspaceBackend):
         return True
 
     def _own_ref(self) -> WorkspaceRef:
-        return WorkspaceRef(provider=PROVIDER, id=str(self._folder))
+        return _ref(self._folder, self._options.get("draft"))
 
-    def _open(self) -> Sandbox:
+    def _reaches(self, ref: WorkspaceRef) -> bool:
+        """A ref can come from a history, so it leads to no other folder, nor out of a draft."""
+        return ref == _ref(self._folder, self._options.get("draft") or _draft_of(ref))
+
+    def _open(self) -> AsyncSandbox:
         with self._opening:
             if not self._sandbox:
-                self._sandbox = Sandbox(self._folder, **self._options)
+                try:
+                    # An agent's runs may each have an event loop of their own.
+                    self._sandbox = Sandbox(self._folder, **self._options).as_async()
+                except ValueError as cause:
+                    # As when the draft has been dropped.
+                    raise WorkspaceUnavailableError(str(cause)) from cause
                 self._ref = self._own_ref()
             return self._sandbox
 
@@ -168,6 +189,14 @@ class PinfoldBackend(WorkspaceBackend):
     def _refuse_if_gone(self) -> None:
         if not os.path.isdir(self._folder):
             raise WorkspaceUnavailableError(f"The workspace {self._folder} does not exist.")
+
+
+def _ref(folder: Path, draft: str | None) -> WorkspaceRef:
+    return WorkspaceRef(provider=PROVIDER, id=f"{draft}:{folder}" if draft else str(folder))
+
+
+def _draft_of(ref: WorkspaceRef) -> str | None:
+    return None if ref.id.startswith("/") else ref.id.partition(":")[0]
 
 
 def _file_entry(path: str, entry: Entry) -> FileEntry:
@@ -188,8 +217,10 @@ class PinfoldWorkspace(AbstractCapability[Any]):
     def get_workspace(
         self, ctx: RunContext[Any], *, ref: WorkspaceRef | None
     ) -> PinfoldBackend | None:
-        # A ref in a history can point a run at no other folder.
-        return self.backend if ref in (None, self.backend._own_ref()) else None
+        own = self.backend
+        if ref is None or ref == own._own_ref():
+            return own
+        return PinfoldBackend(own._folder, ref=ref, **own._options) if own._reaches(ref) else None
 
 
 def tools(toolbox: Toolbox) -> list[Tool[Any]]:

@@ -6,6 +6,7 @@ import os
 import socket
 import sys
 import urllib.request
+import weakref
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -77,6 +78,8 @@ def test_a_program_that_cannot_start_says_why(sandbox: Sandbox) -> None:
         ):
             with pytest.raises(error):
                 start(argv, cwd=cwd)
+    with pytest.raises(ValueError, match="cannot name a variable"):
+        sandbox.exec(["true"], env={"A=B": "c"})
     with pytest.raises(ValueError, match="timeout"):
         sandbox.exec(["true"], timeout=float("nan"))
 
@@ -135,6 +138,44 @@ def test_files_are_those_of_commands_and_can_be_undone(sandbox: Sandbox) -> None
     assert sandbox.stat("new/-a $(b)\n").size == len(DATA)
 
 
+def test_a_file_can_be_rewritten_from_itself(sandbox: Sandbox) -> None:
+    sandbox.write_bytes("data", DATA)
+    sandbox.write_bytes("data", (chunk.upper() for chunk in sandbox.read_chunks("data")))
+    assert sandbox.read_bytes("data") == DATA.upper()
+
+
+def test_only_a_throwaway_home_takes_files(workspace: Path, home: Path) -> None:
+    with Sandbox(workspace) as sandbox, pytest.raises(PermissionError):
+        sandbox.write_bytes(home / "file", b"x")
+    with Sandbox(workspace, throwaway_home=True) as sandbox:
+        sandbox.write_bytes(home / "file", b"x")
+        assert sandbox.exec(sh("cat ~/file")).stdout == b"x"
+    assert not (home / "file").exists()
+
+
+def test_a_process_that_nobody_waits_for_is_let_go(sandbox: Sandbox) -> None:
+    process = sandbox.spawn(["true"])
+    forgotten = weakref.ref(process)
+    with process.stdout, process.stderr:
+        del process
+
+    def is_collected() -> bool:
+        with sandbox.spawn(["true"]):
+            return not forgotten()
+
+    wait_until(is_collected, "it has been collected")
+
+
+def test_a_secret_is_lent_while_the_sandbox_runs(
+    workspace: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setenv("MY_TOKEN", TOKEN)
+    with Sandbox(workspace) as sandbox:
+        assert sandbox.exec(["printenv", "MY_TOKEN"]).stdout == b""
+        sandbox.grant(Grant("secret", "MY_TOKEN@example.test"))
+        assert sandbox.exec(["printenv", "MY_TOKEN"]).stdout.strip() not in (b"", TOKEN.encode())
+
+
 def test_a_write_to_what_the_host_runs_is_held(sandbox: Sandbox) -> None:
     sandbox.write_bytes(".envrc", b"echo held\n")
     assert sandbox.read_bytes(".envrc") == b"echo held\n"
@@ -154,6 +195,7 @@ def test_a_file_error_is_the_standard_one(sandbox: Sandbox) -> None:
         (NotADirectoryError, lambda it: sandbox.write_bytes(it, DATA), "note.txt/a"),
         (FileExistsError, sandbox.make_dir, "note.txt"),
         (OSError, sandbox.read_bytes, "fifo"),
+        (OSError, sandbox.read_bytes, "a/" * 500_000),
     ):
         with pytest.raises(error) as raised:
             act(path)

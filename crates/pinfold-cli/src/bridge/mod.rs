@@ -20,6 +20,7 @@
 //!
 //! The bytes of programs and files go another way: see [`streams`].
 
+mod drafts;
 #[cfg(any(test, feature = "fuzzing"))]
 #[cfg_attr(not(feature = "fuzzing"), expect(unreachable_pub))]
 pub mod fuzzing;

@@ -22,7 +22,10 @@ impl Opened {
             .read_variables(open.read_variables);
         let settings = loader.json(open.options).args(open.args).load()?;
         let notices = settings.notices().to_vec();
-        let extend = |options: Options| {
+        let extend = |mut options: Options| {
+            if open.resume_draft {
+                options = options.without_new_draft();
+            }
             let tools = open
                 .tools
                 .into_iter()

@@ -10,12 +10,12 @@ use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::bridge::{review, undo};
+use crate::bridge::{drafts, review, undo};
 
 #[derive(Deserialize)]
 #[serde(tag = "method", rename_all = "snake_case")]
 pub(crate) enum Request {
-    /// Gives `{workspace, mode, tools, notices, session}`.
+    /// Gives `{workspace, draft, mode, tools, notices, session}`.
     Open(Box<Open>),
     /// Gives the definitions that the current mode advertises.
     Tools,
@@ -40,6 +40,10 @@ pub(crate) enum Request {
         value: Value,
     },
     Grant(Grant),
+    /// Gives the host's port.
+    Publish {
+        port: u16,
+    },
     Revoke {
         path: PathBuf,
     },
@@ -50,6 +54,7 @@ pub(crate) enum Request {
     Jobs,
     Timeline(undo::Action),
     Review(review::Action),
+    Drafts(drafts::Action),
     /// Starts a turn or joins the running one. Its events follow, up to `done`.
     Send(Message),
     /// Cancels the running turn.
@@ -102,6 +107,8 @@ pub(crate) struct Open {
     pub(crate) read_variables: bool,
     /// Whether commands get placeholders for the workspace's secrets.
     pub(crate) placeholders: bool,
+    /// Whether a draft that does not exist is an error.
+    pub(crate) resume_draft: bool,
     pub(crate) tools: Vec<CustomTool>,
     /// Whether the package answers approvals.
     pub(crate) approver: bool,

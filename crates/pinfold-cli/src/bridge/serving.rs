@@ -78,6 +78,7 @@ impl Bridge {
                 let opened = self.opened.insert(Opened::new(*open, &self.peer).await?);
                 json!({
                     "workspace": opened.toolbox.workspace().to_string_lossy(),
+                    "draft": opened.toolbox.sandbox().draft(),
                     "mode": opened.toolbox.mode(),
                     "tools": opened.toolbox.tools(),
                     "notices": opened.notices,
@@ -115,11 +116,26 @@ impl Bridge {
                 self.start(id, answer_to.clone(), running);
                 return Ok(None);
             }
+            Request::Drafts(action) => {
+                let sandbox = self.toolbox()?.sandbox().clone();
+                let running = action.run(sandbox, self.session().ok().cloned());
+                self.start(id, answer_to.clone(), running);
+                return Ok(None);
+            }
             Request::Tools => json!(self.toolbox()?.tools()),
             Request::Jobs => json!(self.toolbox()?.jobs()),
             Request::Cancel { call } => json!(lock(&self.calls).get(&call).map(Cancel::cancel)),
             Request::Reply { ask, value } => json!(self.peer.reply(ask, value)),
             Request::Grant(grant) => self.grant(&grant)?,
+            Request::Publish { port } => {
+                self.grant(&Grant::Publish(port))?;
+                let published = self.toolbox()?.sandbox().published();
+                json!(
+                    HashMap::<_, _>::from_iter(published)
+                        .get(&port)
+                        .unwrap_or(&port)
+                )
+            }
             Request::Revoke { path } => json!(self.toolbox()?.revoke(path)?),
             Request::Mode { mode } => {
                 match (mode, self.session()) {

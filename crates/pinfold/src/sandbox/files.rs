@@ -4,7 +4,8 @@
 //! placeholders and undo are what they are for any command, and the host opens no path at all.
 
 use std::ffi::OsStr;
-use std::io::ErrorKind::{InvalidData, InvalidInput, PermissionDenied};
+use std::fs::File;
+use std::io::ErrorKind::{Interrupted, InvalidData, InvalidInput, PermissionDenied};
 use std::io::{self, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -15,15 +16,21 @@ use rustix::fs::{FileType, RawMode};
 use rustix::io::Errno;
 
 use super::child::EXAMINED_BYTES;
-use super::{Child, Command, Sandbox, Stdio, Stream};
+use super::pipes::CHUNK;
+use super::{Child, Command, Killer, Sandbox, Stdio, Stream};
 
 /// Opening a FIFO would wait for ever, and a device can be endless.
 const REGULAR: &str = r#"
     if [ -e "$1" ] && [ ! -f "$1" ] && [ ! -d "$1" ]; then echo ": Invalid argument" >&2; exit 1; fi
 "#;
 const READ: &str = r#"exec cat "$1""#;
-/// `dd` opens the file, because each shell has its own words for a redirection that fails.
+/// Old content stays until all the new has come, which may be read from it. `dd` opens the file,
+/// because each shell has its own words for a redirection that fails.
 const WRITE: &str = r#"[ -e "${1%/*}" ] || mkdir -p "${1%/*}/" || exit
+    if [ -s "$1" ]; then
+        staged=$(mktemp "$TMPDIR/XXXXXXXX") && exec 3>"$staged" 4<"$staged" &&
+            rm "$staged" && cat >&3 && exec <&4 || exit
+    fi
     exec dd of="$1" bs=1048576"#;
 const STAT: &str = r#"exec stat -L "$STAT_FORMAT" "$1""#;
 /// An entry that goes away meanwhile is left out. What else fails has no `./` in its message.
@@ -36,6 +43,9 @@ const STAT_FORMAT: &str = match cfg!(target_vendor = "apple") {
     true => "-f%Xp %z %m %N/",
     false => "-c%f %s %Y %n/",
 };
+
+/// Linux takes no longer one, and judging one of megabytes would take minutes.
+const LONGEST_PATH: usize = 4095;
 
 /// What those programs say in the C locale.
 const CAUSES: [(&str, Errno); 14] = [
@@ -105,7 +115,8 @@ impl Sandbox {
         self.on_file(path.as_ref(), Need::Read, &script, None, &mut sink)
     }
 
-    /// Creates or overwrites a file, and the folders above it. It writes through a symlink.
+    /// Creates or overwrites a file, and the folders above it. It writes through a symlink. If
+    /// `content` fails, a file that had content keeps it.
     pub fn write(&self, path: impl AsRef<Path>, mut content: impl Read + Send) -> io::Result<()> {
         let (path, script) = (path.as_ref(), [REGULAR, WRITE].concat());
         if path.file_name().is_none() || path.as_os_str().as_bytes().ends_with(b"/") {
@@ -161,7 +172,10 @@ impl Sandbox {
     /// As [`remove_file`](Self::remove_file), or a folder with all that it holds, unless it holds
     /// the workspace.
     pub fn remove_all(&self, path: impl AsRef<Path>) -> io::Result<()> {
-        if self.workspace().starts_with(self.unfollowed(path.as_ref())) {
+        well_formed(path.as_ref())?;
+        // In a draft, the host has the files in another place.
+        let (target, policy) = (self.unfollowed(path.as_ref()), self.paths().current());
+        if self.workspace().starts_with(&target) || policy.workspace().starts_with(&target) {
             let why = "the workspace and the folders above it cannot be removed";
             return Err(io::Error::new(InvalidInput, why));
         }
@@ -184,15 +198,16 @@ impl Sandbox {
         input: Option<&mut (dyn Read + Send)>,
         output: &mut dyn Write,
     ) -> io::Result<()> {
-        if path.as_os_str().as_bytes().contains(&0) {
-            return Err(io::Error::new(InvalidInput, "a path cannot hold a NUL"));
-        }
+        well_formed(path)?;
         self.check(path, need)?;
 
+        // On a backend without mounts, a draft is not at the workspace's path.
+        let relative = path.strip_prefix(self.workspace()).ok();
+        let relative = relative.filter(|_| self.draft().is_some());
         // No command can put its own programs in their place, and no path is taken for a flag.
         let command = Command::new("/bin/sh")
             .args(["-c", script, "sh"])
-            .arg(Path::new(".").join(path))
+            .arg(Path::new(".").join(relative.unwrap_or(path)))
             .env("PATH", "/usr/bin:/bin")
             .env("LC_ALL", "C")
             .env("STAT_FORMAT", STAT_FORMAT)
@@ -220,7 +235,11 @@ impl Sandbox {
             _ => policy.resolve(path),
         };
         let policy = (self.paths().examine(path.parent().unwrap_or(&path))).unwrap_or(policy);
-        let decision = policy.or_held(&path, policy.judge_for_commands(&path));
+        let mut decision = policy.or_held(&path, policy.judge_for_commands(&path));
+        // With no sandbox in the way, it reaches what the file tools are let out to.
+        if decision.access == Access::Outside && !self.is_confined() {
+            decision = policy.or_held(&path, policy.judge_resolved(&path));
+        }
         match decision.access {
             Access::ReadWrite => Ok(()),
             Access::ReadOnly if need == Need::Read => Ok(()),
@@ -241,11 +260,15 @@ impl Sandbox {
                 .contains(&folder)
         };
         let mut above = path.ancestors();
+        // A home that lasts could be taken for the user's own. A throwaway one is as a container's.
+        let policy = self.paths().current();
+        let throwaway_home = policy.home().filter(|_| policy.private_home().is_none());
         let is_theirs = match above.find(|it| it.parent().is_some_and(is_temporary)) {
             // Beside the workspace, the caller means the host's file.
             Some(top) => !self.workspace().starts_with(top),
             None => is_temporary(path) || self.executor().command_view(path).is_some(),
         };
+        let is_theirs = is_theirs || throwaway_home.is_some_and(|it| path.starts_with(it));
         is_theirs && self.is_confined() && self.is_shared()
     }
 
@@ -259,6 +282,16 @@ impl Sandbox {
     }
 }
 
+fn well_formed(path: &Path) -> io::Result<()> {
+    match path.as_os_str().as_bytes() {
+        bytes if bytes.len() > LONGEST_PATH => Err(Errno::NAMETOOLONG.into()),
+        bytes if bytes.contains(&0) => {
+            Err(io::Error::new(InvalidInput, "a path cannot hold a NUL"))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Feeds and drains the program. It fails with what that complained of.
 fn transfer(
     mut child: Child,
@@ -267,8 +300,8 @@ fn transfer(
 ) -> io::Result<()> {
     let (killer, mut said, mut written) = (child.killer(), Vec::new(), Ok(()));
     let (status, fed) = thread::scope(|scope| {
-        let feeding = (input.zip(child.stdin.take())).map(|(input, mut stdin)| {
-            thread::Builder::new().spawn_scoped(scope, move || io::copy(input, &mut stdin))
+        let feeding = (input.zip(child.stdin.take())).map(|(input, stdin)| {
+            thread::Builder::new().spawn_scoped(scope, || feed(input, stdin, &killer))
         });
         let feeding = feeding.transpose()?;
         let status = child.stream(|stream, bytes| match stream {
@@ -281,9 +314,9 @@ fn transfer(
         let fed = feeding.map(|it| it.join().unwrap_or_else(|it| std::panic::resume_unwind(it)));
         io::Result::Ok((status.map_err(io::Error::other)?, fed))
     })?;
-    written?;
+    written.and(fed.unwrap_or(Ok(())))?;
     if status.success() {
-        return fed.transpose().map(drop);
+        return Ok(());
     }
     let said = String::from_utf8_lossy(&said);
     let known = said.to_ascii_lowercase().lines().find_map(|line| {
@@ -294,6 +327,22 @@ fn transfer(
     let known = known.filter(|_| crate::exit_code(status) < 126);
     let unknown = || io::Error::other(format!("{} ({status})", said.trim()));
     Err(known.unwrap_or_else(unknown))
+}
+
+/// Kills the program if `input` fails, since it would take the pipe's end for the content's.
+fn feed(input: &mut (dyn Read + Send), mut stdin: File, killer: &Killer) -> io::Result<()> {
+    let mut chunk = vec![0; CHUNK];
+    loop {
+        match input.read(&mut chunk) {
+            // If it has stopped reading, its status says why.
+            Ok(count) if count == 0 || stdin.write_all(&chunk[..count]).is_err() => return Ok(()),
+            Err(cause) if cause.kind() != Interrupted => {
+                killer.kill();
+                return Err(cause);
+            }
+            _ => {}
+        }
+    }
 }
 
 /// Reads a row of [`STAT_FORMAT`].

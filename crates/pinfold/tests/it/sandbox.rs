@@ -207,6 +207,21 @@ fn files_are_those_that_commands_see() {
 }
 
 #[test]
+fn a_write_that_breaks_off_loses_nothing() {
+    let check = |sandbox: &Sandbox, world: &World| {
+        world.write("note", "old");
+        // A folder opens, and cannot be read.
+        let failing = b"new".chain(std::fs::File::open(&world.workspace).unwrap());
+        let error = sandbox.write("note", failing).unwrap_err();
+        assert_eq!(error.kind(), std::io::ErrorKind::IsADirectory);
+        assert_eq!(world.read("note"), "old");
+        sandbox.write("note", &b"new"[..]).unwrap();
+        assert_eq!(world.read("note"), "new");
+    };
+    everywhere(|options| options, check);
+}
+
+#[test]
 fn files_obey_the_policy_with_a_session_or_without() {
     fn guarded(options: Options) -> Options {
         options.hide("secret")

@@ -5,6 +5,14 @@
 
 from ._client import PinfoldSandboxClient
 from ._session import PinfoldSandboxSession, PinfoldSandboxSessionState
+from ._snapshot import DraftSnapshot, DraftSnapshotSpec
 from ._tools import tools
 
-__all__ = ["PinfoldSandboxClient", "PinfoldSandboxSession", "PinfoldSandboxSessionState", "tools"]
+__all__ = [
+    "DraftSnapshot",
+    "DraftSnapshotSpec",
+    "PinfoldSandboxClient",
+    "PinfoldSandboxSession",
+    "PinfoldSandboxSessionState",
+    "tools",
+]

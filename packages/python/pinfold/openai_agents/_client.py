@@ -14,6 +14,7 @@ from agents.sandbox.snapshot_defaults import default_local_snapshot_base_dir
 from .. import AsyncSandbox, Options, _adapting
 from .._values import StrPath
 from ._session import PinfoldSandboxSession, PinfoldSandboxSessionState
+from ._snapshot import DraftSnapshot
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -45,11 +46,14 @@ class PinfoldSandboxClient(BaseSandboxClient[None]):
         if snapshot == LocalSnapshotSpec(base_path=default_local_snapshot_base_dir()):
             snapshot = None
         session_id = uuid.uuid4()
+        kept = resolve_snapshot(snapshot, str(session_id))
         return await self.resume(
             PinfoldSandboxSessionState(
                 session_id=session_id,
                 manifest=manifest,
-                snapshot=resolve_snapshot(snapshot, str(session_id)),
+                workspace=manifest.root,
+                snapshot=kept,
+                draft=kept.id if isinstance(kept, DraftSnapshot) else self._options.get("draft"),
                 exposed_ports=tuple(self._options.get("publish") or ()),
             )
         )
@@ -58,8 +62,12 @@ class PinfoldSandboxClient(BaseSandboxClient[None]):
         if not isinstance(state, PinfoldSandboxSessionState):
             raise TypeError(f"Pinfold cannot resume a session of the type {state.type}")
         state.assert_path_grants_rebound()
-        if state.manifest.root != self._root:
-            raise ValueError(f"the session's root is {state.manifest.root}, and not {self._root}")
+        if state.workspace != self._root:
+            raise ValueError(f"the session's root is {state.workspace}, and not {self._root}")
+        if self._options.get("draft") and not state.draft:
+            raise ValueError(
+                "the session was in the workspace itself, and this client is in a draft"
+            )
         if any(grant.host_path for grant in state.manifest.extra_path_grants):
             raise ValueError("a path is the same in Pinfold's sandbox: leave out host_path")
         return self._wrap_session(PinfoldSandboxSession(state, self._options))

@@ -18,6 +18,7 @@ from agents.sandbox.util.tar_utils import UnsafeTarMemberError, validate_tar_byt
 
 from .. import AsyncSandbox, Error, Grant, TimeoutExpired, _adapting
 from ._commands import Command
+from ._snapshot import DraftSnapshot
 
 Words = Sequence[str | Path]
 FILE_FAILURES = (Error, OSError, ValueError)
@@ -27,6 +28,10 @@ class PinfoldSandboxSessionState(SandboxSessionState):
     """What `resume` takes. The policy is the client's, and is not kept here."""
 
     type: Literal["pinfold"] = "pinfold"
+    workspace: str
+    """The manifest's root follows a draft to where commands have it, and this does not."""
+    draft: str | None = None
+    """The draft that the session works in."""
 
 
 class PinfoldSandboxSession(BaseSandboxSession):
@@ -143,12 +148,33 @@ class PinfoldSandboxSession(BaseSandboxSession):
     async def _ensure_backend_started(self) -> None:
         if self._sandbox:
             return
-        self._sandbox = await AsyncSandbox(self.state.manifest.root, **self._options)
+        state, options = self.state, {**self._options, "draft": self.state.draft}
+        if isinstance(state.snapshot, DraftSnapshot) and not state.workspace_root_ready:
+            state.workspace_root_ready = await self._make_draft(state.snapshot)
+        # A new draft must not stand in for one that was dropped.
+        if state.workspace_root_ready:
+            options["create_draft"] = False
+        self._sandbox = await AsyncSandbox(state.workspace, **options)
+        root = str(await self._sandbox.working_dir())
+        if root != state.manifest.root:
+            state.manifest = state.manifest.model_copy(update={"root": root})
         for it in self.state.manifest.extra_path_grants:
             await self._sandbox.grant(
                 Grant("read_root" if it.read_only else "writable_root", it.path)
             )
         self._set_start_state_preserved(self.state.workspace_root_ready)
+
+    async def _make_draft(self, snapshot: DraftSnapshot) -> bool:
+        """Makes it if need be. Says whether it holds work, which the manifest must spare."""
+        async with AsyncSandbox(self.state.workspace, **self._options) as sandbox:
+            if snapshot.id in (it.name for it in await sandbox.drafts()):
+                return True
+            await sandbox.fork(snapshot.id, source=snapshot.source)
+        return snapshot.source is not None
+
+    async def _persist_snapshot(self) -> None:
+        if not isinstance(self.state.snapshot, DraftSnapshot):
+            await super()._persist_snapshot()
 
     def _wrap_start_error(self, error: Exception) -> Exception:
         if not isinstance(error, FILE_FAILURES):
@@ -169,7 +195,7 @@ class PinfoldSandboxSession(BaseSandboxSession):
         """The SDK would empty the workspace for an archive, and that is the user's own folder."""
         raise errors.WorkspaceStartError(
             path=self._workspace_root_path(),
-            message="Pinfold does not replace a workspace's files with an archive.",
+            message="An archive would replace the workspace's files. Use a DraftSnapshot.",
         )
 
     async def _can_reuse_restorable_snapshot_workspace(self) -> bool:

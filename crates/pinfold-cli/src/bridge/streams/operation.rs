@@ -137,6 +137,9 @@ impl Program {
         let program = words.next();
         let program =
             program.ok_or_else(|| Refusal::invalid("a command needs at least one word"))?;
+        if let Some(name) = self.env.keys().find(|it| it.is_empty() || it.contains('=')) {
+            return Err(Refusal::invalid(format!("{name:?} cannot name a variable")));
+        }
         let mut command = Command::new(program).args(words);
         command = (self.env.into_iter()).fold(command, |it, (name, value)| it.env(name, value));
         command = self.cwd.into_iter().fold(command, Command::current_dir);
