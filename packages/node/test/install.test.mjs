@@ -6,7 +6,7 @@ import { fileURLToPath } from "node:url";
 
 const repository = fileURLToPath(new URL("../../..", import.meta.url));
 
-// `trials/install-npm` installs from git.
+// `trials/install` installs from git.
 test("the manifest for git installs is this package's", () => {
   const [root, own] = [".", "packages/node"].map((folder) => ({
     ...JSON.parse(readFileSync(join(repository, folder, "package.json"), "utf8")),
