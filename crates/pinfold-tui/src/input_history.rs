@@ -16,14 +16,19 @@ const HEADER: &str = "{\"format\":\"pinfold-input\",\"version\":1}\n";
 const MOST_BYTES: usize = 256 << 10;
 const LONGEST_ENTRY: usize = 16 << 10;
 
+/// Where what was typed in this workspace is kept. The file need not exist.
+pub fn input_history_file(settings: &Settings) -> Option<PathBuf> {
+    let workspace = settings.workspace().strip_prefix("/").ok()?;
+    let folder = settings.state_folder()?.join("input").join(workspace);
+    Some(folder.join(".input.jsonl"))
+}
+
 /// Its methods block.
 pub(crate) struct InputHistory(PathBuf);
 
 impl InputHistory {
     pub(crate) fn of(settings: &Settings) -> Option<Self> {
-        let workspace = settings.workspace().strip_prefix("/").ok()?;
-        let folder = settings.state_folder()?.join("input").join(workspace);
-        Some(Self(folder.join(".input.jsonl")))
+        input_history_file(settings).map(Self)
     }
 
     /// Oldest first.

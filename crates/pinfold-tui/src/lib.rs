@@ -34,6 +34,7 @@ use pinfold::settings::Loader;
 
 use crate::chat::{Task, Tasks};
 use crate::driver::Driver;
+pub use crate::input_history::input_history_file;
 use crate::terminal::Screen;
 pub use crate::text::figures::ago;
 use crate::ui::Ui;

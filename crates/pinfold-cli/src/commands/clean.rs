@@ -11,7 +11,7 @@ use crate::console;
 use crate::flags::{Flags, to_run_nothing};
 use crate::outcome::{Failure, Outcome, Status};
 
-/// Show and free this workspace's private home, its logs, its dropped drafts and what undo keeps
+/// Show and free this workspace's private home, its logs, its dropped drafts, its input history and what undo keeps
 #[derive(clap::Args)]
 pub(super) struct Clean {
     /// Free only the private home
@@ -35,7 +35,8 @@ pub(super) struct Clean {
 
 impl Run for Clean {
     fn run(self) -> Outcome {
-        let sandbox = Sandbox::new(to_run_nothing(&self.flags.load()?))?;
+        let settings = self.flags.load()?;
+        let sandbox = Sandbox::new(to_run_nothing(&settings))?;
         let (mut bytes, mut losses) = (0, Vec::new());
         let is_all = !(self.home || self.steps || self.logs || self.orphans);
         let timeline = (is_all || self.steps).then(|| sandbox.timeline());
@@ -110,6 +111,15 @@ impl Run for Clean {
             losses.push(" No dropped draft can then be restored.");
         }
 
+        let input = pinfold_tui::input_history_file(&settings).filter(|it| is_all && it.exists());
+        if let Some(file) = &input {
+            console::print(format_args!(
+                "What you typed in the terminal is kept in {}.",
+                shown(file)
+            ))?;
+            losses.push(" The input history is lost.");
+        }
+
         let question = format!("Free it?{}", losses.concat());
         if !losses.is_empty() && !self.yes && !console::confirm(&question) {
             return Err(Failure::failed(
@@ -119,6 +129,11 @@ impl Run for Clean {
         homes.iter().try_for_each(PrivateHome::free)?;
         logs.iter().try_for_each(Session::remove)?;
         drafts.iter().try_for_each(Drafts::free_dropped)?;
+        if let Some(file) = &input {
+            let failure =
+                |cause| Failure::failed(format!("cannot remove {}: {cause}", shown(file)));
+            std::fs::remove_file(file).map_err(failure)?;
+        }
         timeline.map(|it| it.clear()).transpose()?;
         console::print(format_args!("Freed {}.", mebibytes(bytes)))?;
         Ok(Status::SUCCESS)

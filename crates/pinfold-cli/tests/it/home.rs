@@ -42,3 +42,18 @@ fn the_home_of_a_workspace_that_is_gone_is_freed_only_on_request() {
     world.run(&["clean", "--orphans", "--yes"]).exited(0);
     assert_eq!(homes.read_dir().unwrap().count(), 0);
 }
+
+#[test]
+fn clean_removes_the_input_history() {
+    let world = World::new();
+    let workspace = world.workspace.strip_prefix("/").unwrap();
+    let folder = world
+        .home
+        .join(".local/state/pinfold/input")
+        .join(workspace);
+    let file = pinfold_testkit::write(folder.join(".input.jsonl"), "");
+    world.run(&["clean", "--logs", "--yes"]).exited(0);
+    assert!(file.exists());
+    world.run(&["clean", "--yes"]).exited(0);
+    assert!(!file.exists());
+}
