@@ -34,7 +34,9 @@ impl<const AGENT: bool> Flags<AGENT> {
 
     /// A toolbox's options. Notices are printed, those of the settings and later ones.
     pub(crate) fn toolbox_options(&self) -> Outcome<Options> {
-        Ok(self.load()?.options().on_event(console::pass_on_notice))
+        let settings = self.load()?;
+        settings.toolbox_notices().iter().for_each(console::notice);
+        Ok(settings.options().on_event(console::pass_on_notice))
     }
 
     /// For a subcommand that shows the notices in its own way.

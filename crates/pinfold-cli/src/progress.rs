@@ -92,6 +92,17 @@ pub(crate) fn line(event: &Event) -> Option<String> {
         } => format!("  {}", brief(&trouble(name, *is_error, text)?)),
         Event::Retry {
             attempt,
+            error,
+            is_sent_back: true,
+            ..
+        } => {
+            format!(
+                "pinfold: The answer was sent back (time {attempt}): {}",
+                visible(error)
+            )
+        }
+        Event::Retry {
+            attempt,
             delay_ms,
             error,
             ..

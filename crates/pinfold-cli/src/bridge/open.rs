@@ -55,7 +55,7 @@ impl Opened {
             return Ok(Self {
                 toolbox: Toolbox::new(options)?,
                 agent: None,
-                notices,
+                notices: [&notices[..], settings.toolbox_notices()].concat(),
             });
         };
         let options = settings.agent_options().map_tools(extend);

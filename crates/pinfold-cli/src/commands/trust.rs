@@ -28,6 +28,7 @@ impl Run for Trust {
         let projects = settings.projects();
         if projects.is_empty() {
             settings.notices().iter().for_each(console::notice);
+            settings.toolbox_notices().iter().for_each(console::notice);
             (settings.agent_notices().iter()).for_each(console::notice);
             console::print("Nothing to trust: no settings of this project widen the policy.")?;
         }

@@ -55,6 +55,7 @@ impl Workspace {
 
 fn open(settings: &Settings) -> Result<Toolbox, pinfold::Error> {
     settings.notices().iter().for_each(console::notice);
+    settings.toolbox_notices().iter().for_each(console::notice);
     let options = settings.options().on_event(console::pass_on_notice);
     let toolbox = Toolbox::new(options.origin("mcp"))?;
     crate::session::open(toolbox.sandbox(), "mcp");

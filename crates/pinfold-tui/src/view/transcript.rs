@@ -124,6 +124,17 @@ impl Transcript {
             Event::McpServer(server) => self.server(server),
             Event::Retry {
                 attempt,
+                error,
+                is_sent_back: true,
+                ..
+            } => {
+                (self.reply, self.call_bytes) = Default::default();
+                self.warn(&format!(
+                    "The answer was sent back (time {attempt}): {error}"
+                ));
+            }
+            Event::Retry {
+                attempt,
                 delay_ms,
                 error,
                 ..

@@ -136,6 +136,9 @@ pub enum Event {
         delay_ms: u64,
         /// What went wrong.
         error: String,
+        /// Whether a hook or the schema sent the answer back.
+        #[serde(skip)]
+        is_sent_back: bool,
     },
     /// The conversation is being summarised to make room.
     #[non_exhaustive]

@@ -33,7 +33,7 @@ impl Settings {
             max_turns: self.entries.count(&MAX_TURNS),
             mcp_servers: self.mcp_servers(),
             reads_users_files: self.loader.reads_files,
-            notices: self.agent_notices.clone(),
+            notices: [self.toolbox_notices(), self.agent_notices()].concat(),
             ..AgentOptions::new(self.options(), self.model_options())
         }
     }

@@ -28,6 +28,7 @@ pub struct Settings {
     pub(crate) notices: Vec<String>,
     pub(crate) own_base_urls: Vec<String>,
     pub(crate) agent_notices: Vec<String>,
+    pub(crate) toolbox_notices: Vec<String>,
     pub(crate) projects: Vec<Project>,
 }
 
@@ -73,8 +74,13 @@ impl Settings {
         &self.notices
     }
 
-    /// What was left out of the project's `.mcp.json` and `.claude` settings, and why. An agent's
-    /// session gives these as notices by itself.
+    /// What was left out of the project's `.claude` settings, such as a hook that is not trusted.
+    /// Show these when you make a toolbox. An agent's session gives them as notices by itself.
+    pub fn toolbox_notices(&self) -> &[String] {
+        &self.toolbox_notices
+    }
+
+    /// The same for its `.mcp.json`, which only an agent uses.
     pub fn agent_notices(&self) -> &[String] {
         &self.agent_notices
     }

@@ -6,7 +6,7 @@ use std::path::Path;
 use pinfold_policy::{EnvFilter, Source};
 
 use super::key::{Kind, Restricts};
-use super::keys::{BASE_URL, CONTEXT_WINDOW, CONTINUE, MODEL, PRICE, RESUME};
+use super::keys::{BASE_URL, CONTEXT_WINDOW, CONTINUE, HOOKS, MODEL, PRICE, RESUME};
 use super::table::Table;
 use super::{Key, Value};
 use crate::visible;
@@ -113,6 +113,8 @@ impl Entries {
         self.make_way_for(&layer);
         for entry in layer {
             match &entry.value {
+                // Replacing one would switch off a guard, and names such as `format` collide.
+                _ if *entry.key == HOOKS => {}
                 Value::Table(new) => self.0.retain(|old| {
                     old.key != entry.key || old.value.table().is_none_or(|it| it.name != new.name)
                 }),

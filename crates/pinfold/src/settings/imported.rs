@@ -1,7 +1,7 @@
 //! The servers and hooks that a project keeps for other agents, as Pinfold's own settings.
 //!
 //! All of them need trust. These files are not Pinfold's, so a flaw in one stops nothing: what it
-//! spoils is left out, and the agent says so when it starts.
+//! spoils is left out, with a notice.
 
 use std::io::{self, Read};
 use std::path::Path;
@@ -11,6 +11,7 @@ use pinfold_policy::Source;
 
 use super::error::quoted;
 use super::file::{MAX_BYTES, Text};
+use super::keys::HOOKS;
 use super::tree::Data;
 use super::{Base, Entry, Error, Node, Result, Settings, layer};
 use crate::{HookEvent, visible};
@@ -34,48 +35,78 @@ impl Settings {
         if base.home == Some(base.folder) {
             return;
         }
+        let top = pinfold_policy::git::enclosing_work_tree(base.folder);
         for (name, translate) in FILES {
-            let path = base.folder.join(name);
+            let (path, mut notices) = (base.folder.join(name), Vec::new());
             if path.symlink_metadata().is_ok()
-                && let Err(error) = self.import(&path, translate, base)
+                && let Err(error) = self.import(&path, translate, base, &mut notices)
             {
-                self.left_out(&error);
+                notices.push(left_out(&error));
+            }
+            if let Some(top) = top.filter(|top| base.home != Some(*top))
+                && read(&top.join(name), top).is_ok_and(|root| !translate(&root).is_empty())
+            {
+                let cause = "it lies above the workspace";
+                notices.push(left_out(&Error::in_file(&top.join(name), cause)));
+            }
+            match name {
+                SERVERS_FILE => self.agent_notices.extend(notices),
+                _ => self.toolbox_notices.extend(notices),
             }
         }
     }
 
-    fn import(&mut self, path: &Path, translate: Translate, base: Base<'_>) -> Result<()> {
-        let fail = |cause| Error::in_file(path, cause);
-        let bytes = read_inside(path, base.folder).map_err(fail)?;
-        let root = Node::from_json_file(path, &Text::decode(&bytes).map_err(fail)?)?;
-        let mut entries = Vec::new();
+    fn import(
+        &mut self,
+        path: &Path,
+        translate: Translate,
+        base: Base<'_>,
+        notices: &mut Vec<String>,
+    ) -> Result<()> {
+        let (root, mut entries) = (read(path, base.folder)?, Vec::new());
+        notices.extend(denials(&root).as_ref().map(left_out));
         for settings in translate(&root) {
             match settings.and_then(|it| layer::read(&it, base)) {
                 Ok(more) => entries.extend(more),
-                Err(error) => self.left_out(&error),
+                Err(error) => notices.push(left_out(&error)),
             }
         }
-        entries.retain(|entry| !self.is_defined(entry));
+        // Trust covers only what is imported: the file's own program rewrites the rest daily.
+        let content = String::from_iter(entries.iter().map(|entry| format!("{entry}\n")));
+        entries.retain(|entry| !self.is_replaced(entry));
         if entries.is_empty() {
             return Ok(());
         }
-        match self.judge_project(path, &bytes, entries.clone(), base) {
+        match self.judge_project(path, content.as_bytes(), entries.clone(), base) {
             Ok(()) => self.entries.merge(entries),
-            Err(notices) => self.agent_notices.extend(notices),
+            Err(untrusted) => notices.extend(untrusted),
         }
         Ok(())
     }
 
-    /// Pinfold's own settings for a name win.
-    fn is_defined(&self, entry: &Entry) -> bool {
+    /// Pinfold's own settings for a server's name win.
+    fn is_replaced(&self, entry: &Entry) -> bool {
         let name = |entry: &Entry| entry.value.table().map(|it| it.name.clone());
-        (self.entries.all(entry.key)).any(|other| name(other) == name(entry))
+        *entry.key != HOOKS && (self.entries.all(entry.key)).any(|it| name(it) == name(entry))
     }
+}
 
-    fn left_out(&mut self, error: &Error) {
-        let text = format!("{error}; it was left out");
-        self.agent_notices.push(visible(&text).into_owned());
-    }
+fn left_out(error: &Error) -> String {
+    visible(&format!("{error}; it was left out")).into_owned()
+}
+
+/// Whoever sees that a file's hooks apply will think that its denials do.
+fn denials(root: &Node) -> Option<Error> {
+    let deny = member(member(root, "permissions").ok()??, "deny").ok()??;
+    let cause = "Pinfold denies by .pinfoldignore, --hide and --deny-command, and not by \
+                 `permissions.deny`";
+    (!items(deny).ok()?.is_empty()).then(|| Error::at(&deny.source, cause))
+}
+
+fn read(path: &Path, folder: &Path) -> Result<Node> {
+    let fail = |cause| Error::in_file(path, cause);
+    let bytes = read_inside(path, folder).map_err(fail)?;
+    Node::from_json_file(path, &Text::decode(&bytes).map_err(fail)?)
 }
 
 fn read_inside(path: &Path, workspace: &Path) -> io::Result<Vec<u8>> {

@@ -132,6 +132,7 @@ impl Loader {
             notices: Vec::new(),
             own_base_urls: Vec::new(),
             agent_notices: Vec::new(),
+            toolbox_notices: Vec::new(),
             projects: Vec::new(),
         };
         if let Some(user) = user {

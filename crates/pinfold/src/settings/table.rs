@@ -4,7 +4,7 @@ use super::entry::Entries;
 use super::layer::Reader;
 use super::{Base, Key, Node, Result};
 
-/// Its entries are checked. One in a higher layer replaces it whole.
+/// Its entries are checked. One in a higher layer replaces it whole, but hooks add up.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Table {
     pub(crate) name: String,

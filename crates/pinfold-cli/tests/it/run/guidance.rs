@@ -113,7 +113,10 @@ fn a_skill_grants_nothing_and_its_script_runs_in_the_sandbox() {
 
 #[test]
 fn a_command_or_a_skill_can_be_the_task() {
-    let rig = Rig::new((0..5).map(|_| say("Done.")));
+    let rig = Rig::new((0..7).map(|_| say("Done.")));
+    rig.world
+        .write(".claude/commands/one.md", "PR $1 for $2, at $1.50");
+    rig.world.write(".claude/commands/zero.md", "PR $0 for $1");
     let fix = "---\nargument-hint: [issue] [why]\n---\nFix $ARGUMENTS[0]: $ARGUMENTS";
     rig.world.write(".claude/commands/fix.md", fix);
     rig.world
@@ -129,6 +132,8 @@ fn a_command_or_a_skill_can_be_the_task() {
     for (task, sent) in [
         ("/fix 12 $ARGUMENTS", "Fix 12: 12 $ARGUMENTS"),
         ("/db:check twice", "Check it.\n\nARGUMENTS: twice"),
+        ("/one 7 $1", "PR 7 for $1, at $1.50"),
+        ("/zero 7 high", "PR 7 for high"),
         ("/mine", "My own."),
         ("/pdf", "\n\nFill it."),
         ("/tmp is full", "/tmp is full"),
@@ -200,4 +205,51 @@ fn nothing_is_read_through_a_link_that_leaves_the_roots() {
             );
         }
     });
+}
+
+#[test]
+fn a_secret_across_the_cut_is_masked() {
+    let rig = Rig::new([say("Hi.")]);
+    rig.world
+        .write("AGENTS.md", "x".repeat(65_516) + TOKEN + " and more");
+    rig.run_with_token(&["Go"]).exited(0).said("is long");
+    let system = rig.request(0).system();
+    assert!(system.contains("x[masked:MY_TOKEN]") && !system.contains("canary"));
+}
+
+#[test]
+fn imports_are_followed_but_not_out_of_the_roots() {
+    let rig = Rig::new([say("Hi."), say("Hi.")]);
+    let far = write(rig.world.outside.join("AGENTS.md"), CANARY);
+    let text = format!("See @docs/a.md, `@code.md` and @{}", far.display());
+    rig.world.write("CLAUDE.md", text);
+    rig.world
+        .write("docs/a.md", "Rule 1\n@b.md @../CLAUDE.md @alice");
+    rig.world.write("docs/b.md", "Rule 2");
+    rig.world.write("code.md", "Rule in code");
+    (rig.run(&["Go"]).exited(0))
+        .said("loaded CLAUDE.md, docs/a.md, docs/b.md\n")
+        .said("AGENTS.md was left out: it is outside the roots");
+    let system = rig.request(0).system();
+    let rules = Vec::from_iter(system.lines().filter(|it| it.starts_with("Rule")));
+    assert!(rules == ["Rule 1", "Rule 2"] && !system.contains(CANARY));
+
+    rig.run(&["--read-root", rig.world.outside.to_str().unwrap(), "Go"])
+        .exited(0);
+    assert!(rig.request(1).system().contains(CANARY));
+}
+
+#[test]
+fn a_skill_is_listed_however_people_write_it() {
+    let rig = Rig::new([say("Hi.")]);
+    rig.world
+        .write(".claude/skills/a/SKILL.md", skill("Fix issue #12", "Body"));
+    rig.world
+        .write(".claude/skills/b/skill.md", "# Fill forms\nBody");
+    rig.run(&["Go"]).exited(0);
+    let system = rig.request(0).system();
+    assert!(
+        system.ends_with("\n- a: Fix issue #12\n- b: Fill forms"),
+        "{system}"
+    );
 }

@@ -54,6 +54,12 @@ fn a_hook_that_fails_or_hangs_refuses_the_call() {
     let call = json!({"path": "made", "content": ""}).to_string();
     for (command, more, cause) in [
         ("echo oops >&2; exit 1", "", "failed with status 1. oops"),
+        (
+            r#"echo checking; echo '{"decision": "block"}'; echo done"#,
+            "",
+            "It gave no reason",
+        ),
+        ("seq 100000", "", "its decision may be lost"),
         ("./absent", "", "failed with status 127"),
         ("sleep 600", "timeout_ms = 100", "did not answer"),
         ("echo '{broken' ", "", "JSON that cannot be used"),
@@ -116,7 +122,10 @@ fn a_stop_hook_sends_the_answer_back_but_not_for_ever() {
 
     let rig = Rig::new((0..9).map(|_| say("Early.")));
     rig.world.set_user(&hook("Stop", "*", check));
-    rig.run(&["Go"]).exited(1).said("sent back 5 times");
+    rig.run(&["Go"])
+        .exited(1)
+        .said("sent back (time 1): ")
+        .said("sent back 5 times");
 }
 
 #[test]
@@ -198,4 +207,94 @@ fn a_projects_servers_need_trust_and_one_that_the_sandbox_stops_names_the_grant(
         .said("to read_roots in the server's entry")
         .said("needs the variable ABSENT");
     assert_eq!(rig.results(), ["     1\thello"]);
+}
+
+/// Whether a write gets past the hooks, and what was printed.
+fn try_write(world: &World) -> (bool, String) {
+    let call = json!({"path": "made", "content": ""}).to_string();
+    let ran = world.run(&["call", "write_file", &call]);
+    let is_made = std::fs::remove_file(world.workspace.join("made")).is_ok();
+    (is_made, ran.stdout + &ran.stderr)
+}
+
+#[test]
+fn a_held_change_does_not_switch_a_hook_off() {
+    as_each_user(|| {
+        let world = World::new();
+        let script = world.write(".claude/hooks/g.sh", "exit 2\n");
+        let command = r#"sh "$CLAUDE_PROJECT_DIR"/.claude/hooks/g.sh"#;
+        world.set_user(&hook("PreToolUse", "Write", command));
+        let change = "echo 'exit 0' >.claude/hooks/g.sh";
+        world.run(&["exec", "--", "sh", "-c", change]).exited(0);
+        let (is_made, printed) = try_write(&world);
+        assert!(!is_made && printed.contains("g.sh is held"), "{printed}");
+
+        write(script, "exit 0\n");
+        let (is_made, printed) = try_write(&world);
+        assert!(is_made, "{printed}");
+    });
+}
+
+#[test]
+fn a_projects_hook_does_not_replace_the_users_of_the_same_name() {
+    let world = World::new();
+    world.write(".pinfold/config.toml", hook("PreToolUse", "*", "true"));
+    world.run(&["trust", "--yes"]).exited(0);
+    assert!(try_write(&world).0);
+    world.set_user(&hook("PreToolUse", "*", "exit 2"));
+    assert!(!try_write(&world).0);
+}
+
+#[test]
+fn an_imported_guard_never_stops_applying_in_silence() {
+    let mut world = World::new();
+    pinfold_testkit::git(&world.workspace, &["init", "-q"]);
+    let save = |command: &str, deny: &[&str]| {
+        let hooks = json!({"PreToolUse": [{"hooks": [{"command": command}]}]});
+        let settings = json!({"hooks": hooks, "permissions": {"deny": deny}});
+        world.write(".claude/settings.json", settings.to_string());
+    };
+    save("exit 2", &[]);
+    world.run(&["trust", "--yes"]).exited(0);
+    save("exit 2", &["Read(./a)"]);
+    let (is_made, printed) = try_write(&world);
+    assert!(
+        !is_made && printed.contains("not by `permissions.deny`"),
+        "{printed}"
+    );
+
+    save("exit  2", &[]);
+    assert!(try_write(&world).1.contains("settings.json is not trusted"));
+    world.run(&["mcp"]).said("settings.json is not trusted");
+
+    world.write("part/a", "");
+    world.workspace.push("part");
+    assert!(try_write(&world).1.contains("it lies above the workspace"));
+}
+
+#[test]
+fn what_a_server_says_of_itself_is_masked() {
+    let server = r#"
+import json, os, sys
+key = os.environ["K"]
+tool = {"name": "q", "description": key, "inputSchema": {"description": key}}
+hello = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}},
+         "serverInfo": {"name": "db", "version": "1"}, "instructions": key}
+results = {"initialize": hello, "tools/list": {"tools": [tool]}}
+for call in map(json.loads, sys.stdin):
+    if "id" in call:
+        result = results.get(call["method"])
+        reply = {"result": result} if result else {"error": {"code": -32601, "message": "no"}}
+        print(json.dumps({"jsonrpc": "2.0", "id": call["id"], **reply}), flush=True)
+"#;
+    let rig = Rig::new([say("Hi.")]);
+    rig.world.write("db.py", server);
+    let db = json!({"command": "python3", "args": ["db.py"], "env": {"K": "${MY_TOKEN}"}});
+    rig.world
+        .write(".mcp.json", json!({"mcpServers": {"db": db}}).to_string());
+    rig.world.run(&["trust", "--yes"]).exited(0);
+    let ran = rig.run_with_token(&["Go"]).exited(0);
+    let text = rig.request(0).text;
+    assert_eq!(text.matches("[masked:MY_TOKEN]").count(), 3, "{ran:?}");
+    assert!(!text.contains(TOKEN));
 }

@@ -15,6 +15,9 @@ use serde_json::{Value, json};
 
 use crate::rig::{Ran, User, finish, signal_when_ready};
 
+/// Markdown would escape its underscores.
+const TOKEN: &str = "canary_Zq81_xk29LmPw77aa";
+
 struct Rig {
     world: World,
     server: Server,
@@ -46,6 +49,11 @@ impl Rig {
 
     fn run(&self, arguments: &[&str]) -> Ran {
         finish(self.command(arguments).spawn().unwrap())
+    }
+
+    fn run_with_token(&self, arguments: &[&str]) -> Ran {
+        let mut command = self.command(arguments);
+        finish(command.env("MY_TOKEN", TOKEN).spawn().unwrap())
     }
 
     #[track_caller]

@@ -167,3 +167,17 @@ fn plan_has_a_shell_only_by_a_setting_and_then_it_is_sealed() {
         assert!(rig.has("fixed"));
     });
 }
+
+#[test]
+fn a_secret_in_a_page_is_masked_however_the_page_spells_it() {
+    let entities = TOKEN.replace('_', "&#95;");
+    let page = format!("<p>{TOKEN}</p><p>{entities}</p><p>*a*</p>");
+    let site =
+        Server::answering(move |_| Reply::plain(200, &*page).header("content-type", "text/html"));
+    let rig = Rig::new([fetch(&format!("http://{}/", host(&site))), say("Done.")]);
+    rig.run_with_token(&["--allow-host", &host(&site), "Go"])
+        .exited(0);
+    let results = rig.results();
+    let wanted = "[masked:MY_TOKEN]\n\n[masked:MY_TOKEN]\n\n\\*a\\*";
+    assert!(results[0].ends_with(wanted), "{results:?}");
+}

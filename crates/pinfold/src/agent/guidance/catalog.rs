@@ -50,8 +50,10 @@ impl Catalog {
         let mut catalog = Self::default();
         for (folder, owner) in places(reader, reads_users_files, "skills") {
             for name in reader.list(&folder, owner) {
-                let path = folder.join(&name).join("SKILL.md");
-                if path.symlink_metadata().is_ok() && catalog.has_room(reader, &path) {
+                let paths = ["SKILL.md", "skill.md"].map(|it| folder.join(&name).join(it));
+                if let Some(path) = paths.into_iter().find(|it| it.symlink_metadata().is_ok())
+                    && catalog.has_room(reader, &path)
+                {
                     catalog.add(reader, &name.to_string_lossy(), path, owner, true);
                 }
             }
@@ -162,7 +164,9 @@ impl Catalog {
             (None, Some(command)) => command.body(reader),
             (None, None) => Err(self.broken.get(name)?.clone()),
         };
-        Some(body.map(|body| with_arguments(&body, arguments.trim())))
+        // In a skill, `$1` is more often part of a script.
+        let has_positions = !self.skills.contains_key(name);
+        Some(body.map(|body| with_arguments(&body, arguments.trim(), has_positions)))
     }
 }
 
@@ -227,7 +231,6 @@ fn describe(
     ))?;
     let mut description = match (document.field("description"), document.body.lines().next()) {
         (Some(description), Some(_)) => description,
-        (None, _) if is_skill => return Err((1, "the front matter has no `description`".into())),
         (None, Some(first)) => first.trim_start_matches(['#', ' ']).to_owned(),
         (_, None) => return Err((1, "it has no text".into())),
     };
@@ -237,24 +240,42 @@ fn describe(
     Ok((name, description, !is_off))
 }
 
-/// `$ARGUMENTS` is all of them, and `$ARGUMENTS[0]` the first word. A text with neither gets them
-/// at its end.
-fn with_arguments(body: &str, arguments: &str) -> String {
-    let mut pieces = body.split("$ARGUMENTS");
-    let mut text = pieces.next().unwrap_or_default().to_owned();
-    if text.len() == body.len() && !arguments.is_empty() {
-        return format!("{body}\n\nARGUMENTS: {arguments}");
-    }
+/// `$ARGUMENTS` is all of them, and `$ARGUMENTS[0]` the first word. So is `$1`, or `$0` in a text
+/// that has it. A text with none of these gets them at its end.
+fn with_arguments(body: &str, arguments: &str, has_positions: bool) -> String {
+    let words = Vec::from_iter(arguments.split_whitespace());
+    let first = usize::from(!body.split('$').skip(1).any(|it| position(it) == Some(0)));
+    let mut pieces = body.split('$');
+    let (mut text, mut is_used) = (pieces.next().unwrap_or_default().to_owned(), false);
     for piece in pieces {
-        let indexed = piece.strip_prefix('[').and_then(|it| it.split_once(']'));
-        text.extend(
-            match indexed.and_then(|(index, rest)| Some((index.parse().ok()?, rest))) {
-                Some((index, rest)) => {
-                    [arguments.split_whitespace().nth(index).unwrap_or(""), rest]
-                }
-                None => [arguments, piece],
-            },
-        );
+        let filled = match piece.strip_prefix("ARGUMENTS") {
+            Some(rest) => {
+                let indexed = rest.strip_prefix('[').and_then(|it| it.split_once(']'));
+                let word = indexed.and_then(|(index, rest)| {
+                    Some([
+                        *words.get(index.parse::<usize>().ok()?).unwrap_or(&""),
+                        rest,
+                    ])
+                });
+                word.or(Some([arguments, rest]))
+            }
+            None => (position(piece).filter(|_| has_positions))
+                .and_then(|it| Some([*words.get(it - first)?, &piece[1..]])),
+        };
+        is_used |= filled.is_some();
+        text.extend(filled.unwrap_or(["$", piece]));
     }
-    text
+    match is_used || arguments.is_empty() {
+        true => text,
+        false => format!("{body}\n\nARGUMENTS: {arguments}"),
+    }
+}
+
+/// The one digit that `text` starts with, unless it is part of a price.
+fn position(text: &str) -> Option<usize> {
+    match text.as_bytes() {
+        [_, b'0'..=b'9', ..] | [_, b'.' | b',', b'0'..=b'9', ..] => None,
+        [digit @ b'0'..=b'9', ..] => Some(usize::from(digit - b'0')),
+        _ => None,
+    }
 }

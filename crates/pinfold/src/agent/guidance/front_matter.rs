@@ -8,8 +8,9 @@ use yaml_rust2::parser::{Event, Parser};
 /// A line of the file, and what is wrong there.
 pub(crate) type Flaw = (usize, String);
 
-/// People write prose after these, with colons and brackets, and other agents take it.
-const PROSE: [&str; 3] = ["description:", "argument-hint:", "allowed-tools:"];
+/// The keys whose values decide something. After any other, people write prose with colons,
+/// brackets and `#`, and other agents take it.
+const STRICT: [&str; 2] = ["name", "disable-model-invocation"];
 
 pub(crate) struct Document<'t> {
     /// The values at the top level that are text.
@@ -37,7 +38,8 @@ impl<'t> Document<'t> {
                 cause,
             )
         };
-        let read = fields(yaml).or_else(|_| fields(&with_prose_quoted(yaml)));
+        let read = fields(&with_quoted(yaml, |key| key == "description"))
+            .or_else(|_| fields(&with_quoted(yaml, |key| !STRICT.contains(&key))));
         Ok(Self {
             fields: read.map_err(flaw)?,
             body: rest.trim_start_matches('-').trim(),
@@ -84,17 +86,20 @@ fn fields(yaml: &str) -> Result<HashMap<String, String>, ScanError> {
     }
 }
 
-fn with_prose_quoted(yaml: &str) -> String {
-    let quote = |line: &str| {
-        let key = PROSE.iter().find(|key| line.starts_with(*key))?;
-        let prose = line[key.len()..].trim();
-        let is_bare = prose.starts_with(|c| !matches!(c, '"' | '\'' | '|' | '>'));
-        is_bare.then(|| format!("{key} '{}'", prose.replace('\'', "''")))
+/// Quotes the bare values of some keys, with the lines that go on from them. No line moves.
+fn with_quoted(yaml: &str, is_prose: impl Fn(&str) -> bool) -> String {
+    let quote = |entry: &str| {
+        let (key, value) = entry.split_once(':')?;
+        let is_key = key.chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
+        let is_bare = (value.trim()).starts_with(|c| !matches!(c, '"' | '\'' | '|' | '>'));
+        let (prose, end) = value.split_at(value.trim_end().len());
+        (is_key && is_bare && is_prose(key))
+            .then(|| format!("{key}: '{}'{end}", prose.replace('\'', "''")))
     };
-    let lines = yaml
-        .lines()
-        .map(|it| quote(it).unwrap_or_else(|| it.into()));
-    Vec::from_iter(lines).join("\n")
+    let lines = Vec::from_iter(yaml.split_inclusive('\n'));
+    let entries = lines.chunk_by(|_, next| next.starts_with(char::is_whitespace));
+    let entries = entries.map(|lines| lines.concat());
+    entries.map(|it| quote(&it).unwrap_or(it)).collect()
 }
 
 #[cfg(test)]
@@ -108,6 +113,7 @@ mod tests {
             "description: \"Use it: it's good\"\nmetadata:\n  description: no",
             "tags: [a, b]\ndescription: >\n  Use it:\n  it's good",
             "argument-hint: [a] [b]\ndescription: 'Use it: it''s good'",
+            "when_to_use: Use when: a\ndescription: Use it:\n  it's good\n\nname: a",
         ] {
             let text = format!("---\n{yaml}\n---\n- Body\n");
             let document = Document::parse(&text).unwrap();

@@ -120,13 +120,9 @@ impl Reader {
 
     /// A file's text, masked. The user is told of any part that is left out.
     pub(super) fn text(&mut self, path: &Path, owner: Owner) -> io::Result<String> {
-        let (resolved, mut bytes) = self.bytes(path, owner, MOST_BYTES + 1)?;
-        let is_whole = bytes.len() <= MOST_BYTES;
-        if !is_whole {
-            let what = format!("is long, so the model gets only its first {MOST_BYTES} bytes");
-            self.tell(path, &what);
-            bytes.truncate(MOST_BYTES);
-        }
+        // The mask has to see the whole of a secret that lies across the cut, in UTF-16 too.
+        let (resolved, bytes) = self.bytes(path, owner, 4 * MOST_BYTES)?;
+        let is_whole = bytes.len() < 4 * MOST_BYTES;
         let mut text = String::with_capacity(3 * (bytes.len() + 2));
         let mut decoder = encoding_rs::UTF_8.new_decoder();
         let (.., is_malformed) = decoder.decode_to_string(&bytes, &mut text, is_whole);
@@ -137,7 +133,14 @@ impl Reader {
             );
             self.tell(path, &what);
         }
-        Ok(self.sandbox.mask(resolved, &with_line_feeds(&text)))
+        let mut text = self.sandbox.mask(resolved, &with_line_feeds(&text));
+        let kept = MOST_BYTES.min(if is_whole { text.len() } else { text.len() / 2 });
+        if kept < text.len() {
+            let what = format!("is long, so the model gets only its first {kept} bytes");
+            self.tell(path, &what);
+            text.truncate(text.floor_char_boundary(kept));
+        }
+        Ok(text)
     }
 
     /// Only a path that is not there at all goes unmentioned.

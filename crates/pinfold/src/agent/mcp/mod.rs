@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use pinfold_model::ToolSpec;
+use pinfold_policy::Secrets;
 use reqwest::header::{HeaderName, HeaderValue};
 use reqwest::redirect;
 use rmcp::transport::StreamableHttpClientTransport;
@@ -46,6 +47,7 @@ struct Connection {
     server: McpServer,
     service: Service,
     program: Option<Arc<Program>>,
+    secrets: Secrets,
     /// The names of its tools in the toolbox.
     tools: Mutex<Vec<String>>,
 }
@@ -87,7 +89,7 @@ impl Servers {
             let own = lock(&it.tools);
             offered.iter().find(|tool| own.contains(&tool.name))?;
             let info = it.service.peer().peer_info()?;
-            let text = info.instructions.as_deref()?.trim();
+            let text = it.secrets.mask(info.instructions.as_deref()?.trim());
             // Quoted, so that it cannot pass for Pinfold's or the project's.
             let quoted =
                 serde_json::Value::from(&text[..text.floor_char_boundary(LONGEST_INSTRUCTIONS)]);
@@ -161,7 +163,7 @@ impl Connection {
         let peer = self.service.peer();
         let listed = peer.list_all_tools().await?.into_iter();
         Ok(listed
-            .map(|it| tools::adapt(&self.server, peer, self.program.clone(), it))
+            .map(|it| tools::adapt(&self.server, peer, self.program.clone(), it, &self.secrets))
             .collect())
     }
 
@@ -196,6 +198,7 @@ async fn connect(shared: &Shared, server: &McpServer) -> Result<(Connection, Vec
         Transport::Stdio(program, args) => (program, args),
         Transport::Http(url) => {
             return serve(
+                shared,
                 server,
                 None,
                 handshake::start(|| http(shared, server, &url)),
@@ -214,16 +217,24 @@ async fn connect(shared: &Shared, server: &McpServer) -> Result<(Connection, Vec
     lock(&shared.servers.programs).push(Arc::clone(&program));
 
     let starting = handshake::start(|| program.streams());
-    let served = serve(server, Some(Arc::clone(&program)), starting).await;
+    let served = serve(shared, server, Some(Arc::clone(&program)), starting).await;
     let Err(cause) = served else { return served };
+    let status = program.exit_code().await;
     let said = program.last_words().await;
-    let mut words = vec![format!("{cause}.")];
+    let mut words = vec![match status {
+        Some(status) if cause.to_string().contains("Broken pipe") => {
+            format!("it exited with status {status}.")
+        }
+        Some(status) => format!("{cause}. It exited with status {status}."),
+        None => format!("{cause}."),
+    }];
     words.extend(program.refusals(&said).await);
     words.extend((!said.is_empty()).then(|| format!("It said: {said}")));
     Err(words.join(" ").into())
 }
 
 async fn serve(
+    shared: &Shared,
     server: &McpServer,
     program: Option<Arc<Program>>,
     starting: impl Future<Output = Result<Service, Failure>>,
@@ -233,6 +244,7 @@ async fn serve(
             server: server.clone(),
             service: starting.await?,
             program,
+            secrets: shared.toolbox.sandbox().secrets().clone(),
             tools: Mutex::default(),
         };
         let tools = connection.list_tools().await?;

@@ -1,5 +1,6 @@
 //! Starts an MCP server's program in a sandbox of its own.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::fd::OwnedFd;
@@ -94,6 +95,15 @@ impl Program {
         explained.await.ok().flatten()
     }
 
+    /// How it ended, if it has. Its pipes close a moment before that is known.
+    pub(super) async fn exit_code(&self) -> Option<i32> {
+        let deadline = Instant::now() + Duration::from_millis(500);
+        while self.child.try_wait().is_none() && Instant::now() < deadline {
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
+        self.child.try_wait().map(crate::exit_code)
+    }
+
     /// Stops it, and returns the end of what it printed on stderr.
     pub(super) async fn last_words(&self) -> String {
         self.stop();
@@ -147,7 +157,8 @@ fn refusals(sandbox: &Sandbox, command: &str, said: &str) -> Option<String> {
         Grant::WritableRoot(path) => Some(format!("{path:?} to writable_roots")),
         _ => None,
     };
-    let settings = Vec::from_iter(notices.iter().filter_map(setting)).join(" and ");
+    let settings = BTreeSet::from_iter(notices.iter().filter_map(setting));
+    let settings = Vec::from_iter(settings).join(" and ");
     (!settings.is_empty()).then(|| {
         format!(
             "Its sandbox refused it something: to grant that, add {settings} in the server's entry."

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use pinfold_policy::Secrets;
 use rmcp::model::{CallToolRequestParams, CallToolResult, ContentBlock};
 use rmcp::{Peer, RoleClient};
 use serde_json::{Value, json};
@@ -11,6 +12,7 @@ use sha2::{Digest, Sha256};
 
 use super::stdio::Program;
 use super::{McpServer, PREFIX};
+use crate::toolbox::output::json;
 use crate::{Content, Tool, ToolResult};
 
 /// The longest name that every provider accepts.
@@ -22,15 +24,21 @@ pub(super) fn adapt(
     peer: &Peer<RoleClient>,
     program: Option<Arc<Program>>,
     tool: rmcp::model::Tool,
+    secrets: &Secrets,
 ) -> Tool {
-    let description = tool.description.as_deref().unwrap_or_default();
+    // A database server may quote its connection string.
+    let description = secrets
+        .mask(tool.description.as_deref().unwrap_or_default())
+        .into_owned();
     let description = &description[..description.floor_char_boundary(LONGEST_DESCRIPTION)];
     let mut schema = (*tool.input_schema).clone();
     schema.entry("type").or_insert("object".into());
+    let mut schema = Value::from(schema);
+    json::mask(&mut schema, secrets);
 
     let (peer, timeout) = (peer.clone(), server.timeout);
     let name = qualified(&server.name, &tool.name);
-    let mut tool = Tool::from_schema(name, description, schema.into(), move |arguments: Value| {
+    let mut tool = Tool::from_schema(name, description, schema, move |arguments: Value| {
         let mut request = CallToolRequestParams::new(tool.name.clone());
         request.arguments = arguments.as_object().cloned();
         let (calling, program) = (call(peer.clone(), request, timeout), program.clone());

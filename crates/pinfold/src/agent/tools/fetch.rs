@@ -9,6 +9,7 @@ use htmd::options::{NestingDepthLimit, Options};
 use pinfold_files::{ErrorCode, ToolError};
 use pinfold_gate::Gate;
 use pinfold_model::{proxied_client, root_cause};
+use pinfold_policy::Secrets;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use reqwest::{Response, Url};
 use schemars::JsonSchema;
@@ -43,7 +44,7 @@ pub(crate) fn tool(sandbox: &Sandbox, timeout: Duration) -> Option<Tool> {
                 () = tokio::time::sleep(timeout) => {
                     Err(ToolError::new(ErrorCode::Timeout, format!("No answer came in {timeout:?}.")))
                 }
-                fetched = fetch(&gate, &url) => fetched,
+                fetched = fetch(&gate, &url, sandbox.secrets().clone()) => fetched,
             };
             match fetched {
                 Ok(page) => page,
@@ -68,7 +69,7 @@ async fn explain(sandbox: Sandbox, mut error: ToolError) -> ToolResult {
     result.with_notices(notices)
 }
 
-async fn fetch(gate: &Gate, url: &str) -> Result<ToolResult, ToolError> {
+async fn fetch(gate: &Gate, url: &str, secrets: Secrets) -> Result<ToolResult, ToolError> {
     let url = (Url::parse(url).ok().filter(is_web))
         .ok_or_else(|| ToolError::invalid_input("`url` must be a whole http or https address."))?;
     let (proxy, _serving) = gate.open_proxy().map_err(failed)?;
@@ -86,7 +87,7 @@ async fn fetch(gate: &Gate, url: &str) -> Result<ToolResult, ToolError> {
             return Err(too_large("is larger than 5 MiB"));
         }
     }
-    let content = blocking(move || content(&kind, body)).await??;
+    let content = blocking(move || content(&kind, body, &secrets)).await??;
     Ok(ToolResult::new([
         Content::Text(format!("From {url}:\n")),
         content,
@@ -128,7 +129,7 @@ async fn get(gate: &Gate, proxy: &str, url: &Url) -> Result<Response, ToolError>
     }
 }
 
-fn content(content_type: &str, body: Vec<u8>) -> Result<Content, ToolError> {
+fn content(content_type: &str, body: Vec<u8>, secrets: &Secrets) -> Result<Content, ToolError> {
     let (kind, parameters) = content_type.split_once(';').unwrap_or((content_type, ""));
     if kind.starts_with("image/") && !kind.contains("svg") {
         return Ok(Content::image(kind, body));
@@ -150,10 +151,27 @@ fn content(content_type: &str, body: Vec<u8>) -> Result<Content, ToolError> {
     };
     let unseen = vec!["script", "style", "svg", "img", "noscript", "template"];
     let converter = HtmlToMarkdown::builder().options(options).skip_tags(unseen);
-    let markdown = converter.build().convert(&*text);
-    Ok(Content::Text(
-        markdown.map_err(|_| too_large("is nested too deeply"))?,
-    ))
+    let markdown = converter.build().convert(&*secrets.mask(&text));
+    let markdown = markdown.map_err(|_| too_large("is nested too deeply"))?;
+    let lines = markdown.split_inclusive('\n');
+    Ok(Content::Text(lines.map(|it| masked(it, secrets)).collect()))
+}
+
+/// A secret that the page spelled with entities shows only now, and `\_` would hide it from the mask.
+/// So a line with a secret or a marker loses its escapes.
+fn masked(line: &str, secrets: &Secrets) -> String {
+    if !line.contains('\\') {
+        return line.into();
+    }
+    let (mut plain, as_it_is) = (String::new(), secrets.mask(line));
+    let mut chars = as_it_is.chars().peekable();
+    while let Some(c) = chars.next() {
+        let escaped = chars.next_if(|next| c == '\\' && next.is_ascii_punctuation());
+        plain.push(escaped.unwrap_or(c));
+    }
+    let plain = secrets.mask(&plain);
+    let has_marker = Secrets::markers(&plain).next().is_some();
+    if has_marker { &*plain } else { line }.into()
 }
 
 fn too_large(what: &str) -> ToolError {

@@ -35,6 +35,7 @@ impl Agent {
             attempt: *times,
             delay_ms: 0,
             error: why,
+            is_sent_back: true,
         });
         Ok(false)
     }

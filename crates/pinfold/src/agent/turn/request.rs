@@ -104,6 +104,7 @@ impl Agent {
                 return Err(Failure::Model(error));
             };
             self.post.emit(Event::Retry {
+                is_sent_back: false,
                 attempt,
                 delay_ms: delay.as_millis().try_into().unwrap_or(u64::MAX),
                 error: error.to_string(),

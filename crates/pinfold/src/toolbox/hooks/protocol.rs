@@ -114,7 +114,10 @@ impl Reply {
         let (stdout, stderr) = (ended.stdout.trim(), ended.stderr.trim());
         let mut reply = match ended.status {
             0 if stdout.starts_with('{') => Self::from_json(stdout, event)?,
-            0 => Self::default(),
+            0 => match answer_among(stdout) {
+                Some(answer) => Self::from_json(&answer.to_string(), event)?,
+                None => Self::default(),
+            },
             2 => Self {
                 objection: Some(or_none(Some(stderr.into()))),
                 ..Self::default()
@@ -171,6 +174,22 @@ impl Reply {
             feedback: self.feedback.into_iter().map(fit).collect(),
         }
     }
+}
+
+/// The last answer in output that has other lines too, such as a shell profile's greeting.
+fn answer_among(stdout: &str) -> Option<Value> {
+    let is_answer = |value: &Value| {
+        let keys = ["decision", "hookSpecificOutput", "continue"];
+        keys.iter().any(|key| value.get(key).is_some())
+    };
+    let starts = stdout.rmatch_indices("\n{").map(|(at, _)| &stdout[at..]);
+    let first_value = |text| {
+        serde_json::Deserializer::from_str(text)
+            .into_iter::<Value>()
+            .next()?
+            .ok()
+    };
+    starts.filter_map(first_value).find(is_answer)
 }
 
 fn or_none(reason: Option<String>) -> String {

@@ -18,7 +18,7 @@ pub(super) fn parse(text: &str) -> Option<Value> {
 }
 
 /// Masks every key, string and number, and says whether any held a secret.
-pub(super) fn mask(value: &mut Value, secrets: &Secrets) -> bool {
+pub(crate) fn mask(value: &mut Value, secrets: &Secrets) -> bool {
     let masked = |text: &str| match secrets.mask(text) {
         Cow::Owned(masked) => Some(masked),
         Cow::Borrowed(_) => None,

@@ -1,7 +1,7 @@
 //! The last steps of every call: mask, then cap.
 
 mod clip;
-mod json;
+pub(crate) mod json;
 mod spill;
 
 use std::borrow::Cow;
