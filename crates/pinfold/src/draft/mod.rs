@@ -64,7 +64,7 @@ use crate::undo::Recorder;
 use crate::{Notice, Options};
 
 /// How often a merge starts again because the user saved a file in the meantime.
-const ATTEMPTS: usize = 5;
+const ATTEMPTS: usize = 10;
 
 /// A workspace's drafts, whichever process made them.
 #[derive(Clone, Debug)]

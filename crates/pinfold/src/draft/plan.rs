@@ -155,6 +155,12 @@ impl Pair {
         changes.retain(|name, _| tops.is_empty() || name.is_beneath(&tops));
 
         let (Self { pool, base, of, .. }, [from, to]) = (&self, self.sides(direction));
+        // Git first, since it is slow, and a file that the user saves from here on outdates the plan.
+        let moves = match (self.workshop()?.filter(|_| tops.is_empty()), direction) {
+            (Some(it), Direction::Apply) => it.plan_apply(&of.name, from, to, base)?,
+            (Some(it), Direction::Update) => it.plan_update(to, from, base)?,
+            (None, _) => Moves::default(),
+        };
         let record = &of.record;
         let mut merging = Merge {
             direction,
@@ -170,11 +176,6 @@ impl Pair {
                 .iter()
                 .map(|it| it.path().into()),
         );
-        let moves = match (self.workshop()?.filter(|_| tops.is_empty()), direction) {
-            (Some(it), Direction::Apply) => it.plan_apply(&of.name, from, to, base)?,
-            (Some(it), Direction::Update) => it.plan_update(to, from, base)?,
-            (None, _) => Moves::default(),
-        };
         let written = merging.writes.iter();
         Ok(Plan {
             files: self
