@@ -9,6 +9,7 @@ from pathlib import Path
 
 from . import (
     commands,
+    drafts,
     growth,
     masking,
     memory,
@@ -35,6 +36,8 @@ PARTS: dict[str, Callable[[Path], None]] = {
     "verdicts": parts_in_rust.verdicts,
     "files": undo.file_work,
     "steps": undo.steps,
+    "drafts": drafts.making,
+    "draft-builds": drafts.building,
     "agent": parts_in_rust.agent,
     "terminal": parts_in_rust.terminal,
     "python": packages.against_mcp,

@@ -14,7 +14,7 @@ import sys
 import time
 from pathlib import Path
 
-from . import descriptors, full_disk, kills, load, processes, undoing
+from . import applying, descriptors, full_disk, kills, load, processes, undoing
 from .scene import Scene
 
 MEMORY_CAP = 2 << 30
@@ -27,6 +27,7 @@ PARTS = {
         kills.killed_toolbox,
         kills.killed_agent,
         undoing.killed_amid_writes,
+        applying.killed_apply,
         full_disk.full_disk,
         descriptors.few_descriptors,
         descriptors.passing_shortage,
