@@ -107,7 +107,7 @@ fn question(chat: &Chat, approval: &Approval) -> Question {
                     fact("Why", named.and(format!(": {}", part.reason), PLAIN))
                 }));
             }
-            if cwd != chat.settings.workspace() {
+            if cwd != chat.session.toolbox().sandbox().policy().workspace() {
                 facts.insert(0, fact("Folder", Line::plain(cwd.to_string_lossy())));
             }
             let title = match chat.session.toolbox().sandbox().is_confined() {

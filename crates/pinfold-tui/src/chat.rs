@@ -159,6 +159,12 @@ impl Chat {
         client: Client,
         session: Session,
     ) -> Self {
+        let ports = session.toolbox().sandbox().published().into_iter();
+        for (port, on_host) in ports.filter(|(a, b)| a != b) {
+            ui.note(format!(
+                "Port {port} of the draft is at http://localhost:{on_host}"
+            ));
+        }
         if let Err(error) = session.open_control("agent") {
             ui.warn(error.to_string());
         }

@@ -1,6 +1,7 @@
 //! The commands that start with a slash.
 
 mod budget;
+mod drafts;
 mod expand;
 mod grants;
 mod policy;
@@ -57,6 +58,7 @@ pub(crate) const COMMANDS: &[Command] = &[
     command("/diff", "What the last turn changed"),
     command("/undo", "Take back what the last turn changed"),
     command("/redo", "Take back the last undo"),
+    command("/apply [DRAFT]", "Merge a draft into the workspace"),
     command("/rewind", "Go back to before a message, files too"),
     command(
         "/compact [FOCUS]",
@@ -123,6 +125,7 @@ pub(crate) async fn run(chat: &Chat, text: &str) -> Done<Next> {
         ("/diff", "") => undo::diff(chat).await?,
         ("/undo", "") => undo::travel(chat, Direction::Undo).await?,
         ("/redo", "") => undo::travel(chat, Direction::Redo).await?,
+        ("/apply", _) => drafts::apply(chat, rest).await?,
         ("/rewind", "") => rewind::rewind(chat).await?,
         ("/compact", _) => chat.session.compact_on(rest),
         ("/resume", _) => return sessions::resume(chat, rest).await,

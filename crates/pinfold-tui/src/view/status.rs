@@ -26,6 +26,10 @@ pub(super) fn bar(session: &Session, width: usize) -> Line {
         (true, false) => head.and("sandbox, ", FAINT).and("open network", BAD),
         (true, true) => head.and("sandbox on", FAINT),
     };
+    let head = match sandbox.draft() {
+        Some(name) => head.and(" · ", FAINT).and(format!("draft {name}"), NOTABLE),
+        None => head,
+    };
 
     let gauge = |text, share| Line::new(text, if share >= NEARLY_SPENT { BAD } else { FAINT });
     let cost = match (status.cost_usd, session.budget().max_cost()) {

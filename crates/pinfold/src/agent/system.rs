@@ -20,7 +20,7 @@ pub(crate) fn prompt(shared: &Shared, mode: Mode, tools: &[ToolSpec], facts: &Fa
     let mut lines = vec![
         format!(
             "You are Pinfold, a coding agent. The workspace is {}, and paths are relative to it.",
-            policy.workspace().display()
+            sandbox.workspace().display()
         ),
         facts.to_string(),
     ];

@@ -240,6 +240,12 @@ impl Draft {
         self.folder.join(TREE)
     }
 
+    /// Makes an apply part of the turn that `sandbox` has under way.
+    pub(crate) fn in_turns_of(self, sandbox: &crate::Sandbox) -> Self {
+        let turn = sandbox.recorder().cloned();
+        Self { turn, ..self }
+    }
+
     /// Its name.
     pub fn name(&self) -> &str {
         &self.name

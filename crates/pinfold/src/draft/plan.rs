@@ -235,6 +235,16 @@ impl Plan {
         &self.conflicts
     }
 
+    /// What it does to refs, as the end of a sentence.
+    pub(crate) fn commits(&self) -> String {
+        let moves = &self.job.moves;
+        let own = (moves.commits > 0).then(|| count(moves.commits, "commit"));
+        match Vec::from_iter(own.into_iter().chain(moves.branches())) {
+            all if all.is_empty() => String::new(),
+            all => format!(", with {}", all.join(", ")),
+        }
+    }
+
     /// Whether it would change nothing.
     pub fn is_empty(&self) -> bool {
         self.job.writes.is_empty()

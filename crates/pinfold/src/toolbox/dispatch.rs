@@ -11,7 +11,7 @@ use pinfold_files::{Change, CommitError, ErrorCode, Files, Output, ToolError};
 use pinfold_policy::diagnostics::grant_for_tool;
 use serde_json::Value;
 
-use super::{arguments, shell};
+use super::{arguments, drafts, shell};
 use crate::toolbox::Inner;
 use crate::toolbox::output::{self, Size};
 use crate::toolbox::permissions::{Decision, not_in_plan};
@@ -29,6 +29,7 @@ enum Work {
     Commit(Change),
     Command(shell::Command),
     Jobs(shell::Action),
+    Draft(Box<drafts::Work>),
     Custom {
         run: Pending,
         mutates: bool,
@@ -161,6 +162,10 @@ impl Inner {
                 let approval = action.judge(&lock(&self.permissions), &policy, arguments)?;
                 (Work::Jobs(action), approval)
             }
+            Handler::Draft => {
+                let (work, approval) = self.prepare_draft(arguments).await?;
+                (Work::Draft(work.into()), approval)
+            }
             Handler::Custom(bind) => {
                 let (run, mutates) = (bind(arguments)?, !tool.definition.read_only);
                 let approval =
@@ -241,6 +246,7 @@ impl Inner {
                 Some(result) => result,
                 None => return Ok(Outcome::Stale(overtaken())),
             },
+            Work::Draft(work) => self.run_draft(*work).await?,
             Work::Custom { run, .. } => self.run_custom(tool, run, call).await?,
             Work::Delegate(run) => run(call.cancel.clone(), call.extension.clone()).await,
         };
@@ -317,7 +323,7 @@ impl Inner {
 
     fn may_write(&self, work: &Work) -> bool {
         match work {
-            Work::Write(_) | Work::Commit(_) => true,
+            Work::Write(_) | Work::Commit(_) | Work::Draft(_) => true,
             Work::Command(command) => !(command.is_sealed() && self.sandbox.is_confined()),
             Work::Custom { mutates, .. } => *mutates,
             Work::Jobs(action) => action.is_write(),

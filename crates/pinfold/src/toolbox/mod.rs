@@ -3,6 +3,7 @@
 mod arguments;
 mod call;
 mod dispatch;
+mod drafts;
 mod hooks;
 pub(crate) mod output;
 mod permissions;
@@ -52,7 +53,9 @@ pub struct Toolbox(Arc<Inner>);
 struct Inner {
     sandbox: Sandbox,
     registry: Mutex<Registry>,
-    permissions: Mutex<Permissions>,
+    /// Shared with the `children`.
+    permissions: Arc<Mutex<Permissions>>,
+    children: drafts::Children,
     hooks: Hooks,
     approver: Option<Approver>,
     files: Files,
@@ -65,28 +68,7 @@ struct Inner {
 impl Toolbox {
     /// Checks the options and builds the toolbox. The sandbox starts with the first command.
     pub fn new(options: Options) -> Result<Self, Error> {
-        let limits = options.limits.checked()?;
-        let permissions = Permissions::new(&options.permissions)?;
-        let mut registry =
-            Registry::new(options.surface.clone(), options.execution.session, &limits)?;
-        let hooks = Hooks::new(&options.permissions.hooks)?;
-        let plan_commands = options.permissions.plan_commands;
-        let approver = options.approver.clone();
-        let sandbox = Sandbox::new(options)?;
-        registry.has_bash_in_plan = plan_commands && sandbox.is_confined();
-        let spills = Spills::new(sandbox.clone());
-        Ok(Self(Arc::new(Inner {
-            files: sandbox.files(limits, registry.runs_commands()),
-            shell: Shell::new(sandbox.clone(), spills.clone(), limits),
-            registry: Mutex::new(registry),
-            permissions: Mutex::new(permissions),
-            hooks,
-            approver,
-            closed: Cancel::new(),
-            sandbox,
-            spills,
-            limits,
-        })))
+        Ok(Self(Arc::new(Inner::new(options)?)))
     }
 
     /// The tools to advertise in the current mode.
@@ -163,6 +145,9 @@ impl Toolbox {
     ///
     /// A running process could hold files open there, so jobs and temporary state are lost.
     pub fn revoke(&self, root: impl AsRef<Path>) -> Result<bool, Error> {
+        for child in self.0.children.open() {
+            child.revoke(root.as_ref())?;
+        }
         self.0.sandbox.revoke(root)
     }
 
@@ -206,8 +191,36 @@ impl std::fmt::Debug for Toolbox {
 }
 
 impl Inner {
+    fn new(options: Options) -> Result<Self, Error> {
+        let limits = options.limits.checked()?;
+        let permissions = Permissions::new(&options.permissions)?;
+        let mut registry =
+            Registry::new(options.surface.clone(), options.execution.session, &limits)?;
+        let hooks = Hooks::new(&options.permissions.hooks)?;
+        let plan_commands = options.permissions.plan_commands;
+        let approver = options.approver.clone();
+        let children = drafts::Children::new(&options);
+        let sandbox = Sandbox::new(options)?;
+        registry.has_bash_in_plan = plan_commands && sandbox.is_confined();
+        let spills = Spills::new(sandbox.clone());
+        Ok(Self {
+            files: sandbox.files(limits, registry.runs_commands()),
+            shell: Shell::new(sandbox.clone(), spills.clone(), limits),
+            registry: Mutex::new(registry),
+            permissions: Arc::new(Mutex::new(permissions)),
+            children,
+            hooks,
+            approver,
+            closed: Cancel::new(),
+            sandbox,
+            spills,
+            limits,
+        })
+    }
+
     fn close(&self) {
         self.closed.cancel();
+        self.children.open().iter().for_each(Toolbox::close);
         self.sandbox.close();
     }
 }

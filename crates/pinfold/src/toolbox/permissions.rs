@@ -1,7 +1,7 @@
 //! What runs unasked, what asks, and what is refused.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use pinfold_files::{Change, ErrorCode, ToolError};
 use pinfold_shell::{CommandPolicy, Context, Judgement, Rule, Verdict};
@@ -84,7 +84,17 @@ impl Permissions {
         change: &Change,
         workspace: &Path,
     ) -> Option<Approval> {
-        let paths: Vec<_> = change.paths().map(Path::to_owned).collect();
+        let paths = change.paths().map(Path::to_owned).collect();
+        self.for_paths(tool, paths, || change.diff(), workspace)
+    }
+
+    pub(super) fn for_paths(
+        &self,
+        tool: &str,
+        paths: Vec<PathBuf>,
+        diff: impl FnOnce() -> String,
+        workspace: &Path,
+    ) -> Option<Approval> {
         let is_inside = paths.iter().all(|path| path.starts_with(workspace));
         if !self.asks() || is_inside && self.workspace_writes {
             return None;
@@ -98,7 +108,7 @@ impl Permissions {
             reason: reason.into(),
             action: Action::Write {
                 paths,
-                diff: change.diff(),
+                diff: diff(),
             },
             always: is_inside.then_some(Standing::WorkspaceWrites),
         })

@@ -32,6 +32,7 @@ pub(crate) const BUILT_IN_TOOLS: [&str; 14] = [
 /// The longest name that every model provider accepts.
 const LONGEST_NAME: usize = 64;
 
+#[derive(Clone)]
 pub(crate) struct Registry {
     tools: Vec<Arc<Tool>>,
     read_only: bool,
@@ -67,7 +68,7 @@ impl Registry {
     pub(crate) fn add(&mut self, tool: Tool) -> Result<(), Error> {
         let name = &tool.definition.name;
         let is_left_out = self.subset.as_ref().is_some_and(|it| !it.contains(name));
-        if is_left_out && !matches!(tool.handler, Handler::Custom(_)) {
+        if is_left_out && !matches!(tool.handler, Handler::Custom(_) | Handler::Draft) {
             return Ok(());
         }
         let is_plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
@@ -93,6 +94,14 @@ impl Registry {
     #[cfg(feature = "agent")]
     pub(crate) fn remove(&mut self, name: &str) {
         self.tools.retain(|tool| tool.definition.name != name);
+    }
+
+    /// Without the custom tools that change things, since those would act outside a draft.
+    pub(super) fn for_draft(&self) -> Self {
+        let mut registry = self.clone();
+        (registry.tools)
+            .retain(|it| it.definition.read_only || !matches!(it.handler, Handler::Custom(_)));
+        registry
     }
 
     pub(crate) fn advertise(&self, mode: Mode) -> Vec<ToolDefinition> {

@@ -58,6 +58,7 @@ pub(crate) enum Handler {
     Write(fn(&Value) -> Result<Write, ToolError>),
     Bash,
     Jobs,
+    Draft,
     Custom(Binder),
     /// Acts only through further calls, each of which is judged by itself.
     Delegate(Binder),

@@ -4,6 +4,7 @@ mod approvals;
 mod commands;
 mod conversation;
 mod device;
+mod drafts;
 mod first_run;
 mod habits;
 pub(crate) mod pty;

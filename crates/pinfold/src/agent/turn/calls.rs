@@ -66,7 +66,7 @@ impl Agent {
         self.post.emit(Event::tool_start(call));
         let outcome = match call.input() {
             Ok(input) => {
-                let toolbox = &self.shared().toolbox;
+                let toolbox = self.post.toolbox();
                 toolbox
                     .call_with(&call.name, input.into(), self.extras(call))
                     .await

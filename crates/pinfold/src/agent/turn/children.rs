@@ -1,7 +1,8 @@
 //! The `agent` tool.
 //!
 //! A child has a conversation of its own and nothing else. The toolbox, the mode, the approver and
-//! the budget are its parent's very own, so it cannot have more rights.
+//! the budget are its parent's very own, so it cannot have more rights. One in a draft has a
+//! toolbox there, which shares the mode and the rules.
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -27,6 +28,8 @@ const DESCRIPTION: &str = "Hand a self-contained task to a child agent with the 
 struct Arguments {
     /// The whole task. The child has not seen this conversation.
     prompt: String,
+    /// Names a copy of the workspace for it alone. You get the diff, to apply or drop.
+    draft: Option<String>,
 }
 
 /// What a call of the tool needs to know about its caller.
@@ -69,9 +72,10 @@ fn start(
         if task.is_blank() {
             return ToolResult::error("invalid_input", "The prompt is empty. Describe the task.");
         }
-        match parent.bear() {
-            Ok(mut child) => report(child.run(cancel, vec![task]).await),
-            Err(message) => ToolResult::error("too_large", message),
+        match (parent.bear(), arguments.draft.filter(|it| !it.is_empty())) {
+            (Ok(mut child), None) => report(child.run(cancel, vec![task]).await),
+            (Ok(child), Some(name)) => child.run_in_draft(name, cancel, task).await,
+            (Err(message), _) => ToolResult::error("too_large", message),
         }
     };
     running.boxed()
@@ -95,7 +99,7 @@ impl Parent {
     }
 }
 
-fn report(outcome: Result<String, Stop>) -> ToolResult {
+pub(super) fn report(outcome: Result<String, Stop>) -> ToolResult {
     match outcome {
         Ok(text) => ToolResult::success(text),
         Err(Stop { message, .. }) => {

@@ -122,7 +122,7 @@ impl Agent {
     }
 
     fn tools_in(&self, mode: Mode, left_out: &[String]) -> Vec<ToolSpec> {
-        let definitions = self.shared().toolbox.tools_in(mode).into_iter();
+        let definitions = self.post.toolbox().tools_in(mode).into_iter();
         definitions
             .filter(|tool| tool.name != children::TOOL || self.post.may_delegate())
             .filter(|tool| tool.name != plan::TOOL || self.post.is_main())

@@ -7,6 +7,7 @@ mod children;
 mod compaction;
 mod context;
 mod direct;
+mod drafted;
 mod folders;
 mod recovery;
 mod repeats;
@@ -57,6 +58,8 @@ struct Post {
     shared: Arc<Shared>,
     /// The `agent` calls that led here, outermost first. The main agent has none.
     lineage: Vec<String>,
+    /// Takes the place of the session's, for a child in a draft.
+    in_draft: Option<crate::Toolbox>,
 }
 
 /// Why a turn ended before the model was done.
@@ -86,8 +89,12 @@ impl Stop {
 
 impl Agent {
     pub(crate) fn main(shared: Arc<Shared>, past: Past) -> Self {
-        let lineage = Vec::new();
-        Self::new(Post { shared, lineage }, past)
+        let post = Post {
+            shared,
+            lineage: Vec::new(),
+            in_draft: None,
+        };
+        Self::new(post, past)
     }
 
     fn new(post: Post, past: Past) -> Self {

@@ -4,6 +4,7 @@ mod budgets;
 mod children;
 mod compaction;
 mod control;
+mod drafts;
 mod endings;
 mod faults;
 mod history;
