@@ -1,5 +1,6 @@
 """`pinfold draft apply` is killed at a random moment, and the user goes on editing."""
 
+import os
 import shutil
 import subprocess
 import time
@@ -8,7 +9,7 @@ from collections import Counter
 from .checks import PATIENCE, expect
 from .scene import Scene
 
-ROUNDS = 50
+ROUNDS = 30
 FILES = [f"d{number % 4}/f{number}" for number in range(24)]
 GIT = "git -c user.name=A -c user.email=a@example.com -c maintenance.auto=false"
 
@@ -58,18 +59,28 @@ def diverge(scene: Scene) -> tuple[list[str], Texts]:
     return kept, merged
 
 
+def start(scene: Scene, apply: list[str], *, until_it_writes: bool) -> "subprocess.Popen[bytes]":
+    """An apply puts its whole job on the disk before its first write."""
+    store = max(scene.home.glob(".local/state/pinfold/drafts/*/named/d"), key=os.path.getmtime)
+    host = subprocess.Popen(apply, cwd=scene.workspace, stdout=subprocess.DEVNULL)
+    while until_it_writes and host.poll() is None and not (store / "job.json").exists():
+        time.sleep(0.001)
+    return host
+
+
 def killed_apply(scene: Scene) -> str:
     apply = [scene.command("draft")[0], "draft", "apply", "d", "--yes"]
     diverge(scene)
-    start = time.monotonic()
-    expect(scene.run(apply).returncode == 0, "an apply fails with no kill")
-    duration, seen = time.monotonic() - start, Counter[str]()
+    began = time.monotonic()
+    host, planned = start(scene, apply, until_it_writes=True), time.monotonic()
+    expect(host.wait(PATIENCE) == 0, "an apply fails with no kill")
+    planning, writing, seen = planned - began, time.monotonic() - planned, Counter[str]()
 
     for turn in range(ROUNDS):
         kept, merged = diverge(scene)
-        users = texts(scene)
-        host = subprocess.Popen(apply, cwd=scene.workspace, stdout=subprocess.DEVNULL)
-        time.sleep(scene.draw.uniform(0, duration))
+        users, is_late = texts(scene), turn % 5 > 0
+        host = start(scene, apply, until_it_writes=is_late)
+        time.sleep(scene.draw.uniform(0, writing if is_late else planning))
         host.kill()
         host.wait(PATIENCE)
         scene.expect_nothing_left()
