@@ -295,6 +295,18 @@ impl Filter {
     }
 }
 
+const FS_IOC_FIEMAP: u32 = 0xc020_660b;
+const FS_IOC_FSGETXATTR: u32 = 0x801c_581f;
+
+/// They only read a file, or need it open for writing.
+pub(crate) const HARMLESS_FILE_IOCTLS: [u32; 5] = [
+    libc::FICLONE as u32,
+    libc::FICLONERANGE as u32,
+    libc::FS_IOC_GETFLAGS as u32,
+    FS_IOC_FIEMAP,
+    FS_IOC_FSGETXATTR,
+];
+
 fn statement(code: u32, k: u32) -> sock_filter {
     sock_filter {
         code: code as u16,

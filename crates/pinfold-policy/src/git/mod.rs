@@ -21,6 +21,7 @@ pub(crate) mod tracked;
 pub use config::{Config, Key, Setting, Value, write_setting};
 pub use discovery::Repository;
 pub use keys::is_harmless;
+pub use objects::id_of;
 pub use places::{config_path, enclosing_work_tree, hash_length, user_config_files};
 pub use remotes::Remotes;
 pub use surroundings::Surroundings;

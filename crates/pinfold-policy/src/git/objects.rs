@@ -192,7 +192,7 @@ impl Objects {
 }
 
 /// The name of an object, in a repository whose names have `digits` digits.
-pub(crate) fn id_of(kind: &str, content: &[u8], digits: usize) -> Id {
+pub fn id_of(kind: &str, content: &[u8], digits: usize) -> String {
     let object = [format!("{kind} {}\0", content.len()).as_bytes(), content].concat();
     match digits {
         64 => hex(&Sha256::digest(object)),

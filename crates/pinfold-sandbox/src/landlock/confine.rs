@@ -79,20 +79,11 @@ fn refuse_shared_objects(filter: &mut Filter, settings: &Settings) {
 
 /// A file's owner can change its flags, and on Btrfs much more, through a read-only descriptor.
 fn refuse_file_ioctls(filter: &mut Filter) {
-    const FS_IOC_FIEMAP: u32 = 0xc020_660b;
-    const FS_IOC_FSGETXATTR: u32 = 0x801c_581f;
-    let requests = [
-        FICLONE as u32,
-        FICLONERANGE as u32,
-        FS_IOC_GETFLAGS as u32,
-        FS_IOC_FIEMAP,
-        FS_IOC_FSGETXATTR,
-    ];
     // Terminals, sockets and pidfds.
     let families = [0x5400, 0x8900, 0xff00].map(|family| Test::masked(1, 0xff00, family));
     let harmless = families
         .into_iter()
-        .chain(requests.map(|it| Test::is(1, it)));
+        .chain(crate::seccomp::HARMLESS_FILE_IOCTLS.map(|it| Test::is(1, it)));
     let unknown: Vec<_> = harmless.map(Test::not).collect();
     filter.when(SYS_ioctl, &unknown, Action::fail(ENOTTY));
 }

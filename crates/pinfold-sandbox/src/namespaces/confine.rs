@@ -21,7 +21,7 @@ use super::{Settings, monitor};
 use crate::error::Step;
 use crate::helper::watchdog;
 use crate::monitor::changes::Scope;
-use crate::seccomp::Filter;
+use crate::seccomp::{Action, Filter, HARMLESS_FILE_IOCTLS, Test};
 use crate::{Error, ErrorKind, Result, sys};
 
 /// The mount helper, init and a shim count against the kernel's limit on processes.
@@ -63,6 +63,9 @@ pub(super) fn confine(
     let mut filter = Filter::new();
     filter.refuse_dangerous_calls(settings.allow_user_namespaces && !sealed);
     filter.shield_init();
+    if settings.draft.is_some() {
+        refuse_file_ioctls(&mut filter);
+    }
     if sealed {
         // Otherwise it could ask one of the session's jobs to write for it.
         filter.refuse_unix_sockets();
@@ -85,6 +88,16 @@ pub(super) fn confine(
             .flatten(),
     );
     Ok(handles)
+}
+
+/// These change a file's flags through a read-only descriptor, and a draft shares its files.
+fn refuse_file_ioctls(filter: &mut Filter) {
+    // Those of all file systems, of ext4's versions, of XFS, of Btrfs and of F2FS.
+    for family in [0x6600, 0x7600, 0x5800, 0x9400, 0xf500] {
+        let mut tests = vec![Test::masked(1, 0xff00, family)];
+        tests.extend(HARMLESS_FILE_IOCTLS.map(|it| Test::is(1, it).not()));
+        filter.when(libc::SYS_ioctl, &tests, Action::fail(libc::ENOTTY));
+    }
 }
 
 /// Returns a listener if one is wanted, unless the process has one already or is

@@ -3,7 +3,7 @@
 //! It is a pile of layers: the first from when the draft was made, and one for each apply and each
 //! update. A layer counts only while its step stands, so undo makes applied work unapplied again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsStr;
 use std::io;
 use std::ops::Bound;
@@ -76,19 +76,19 @@ impl Base {
     }
 }
 
-impl From<Base> for Layer {
-    fn from(base: Base) -> Self {
-        let files = base.files.into_iter();
-        Self {
-            step: None,
-            files: files.map(|(name, node)| (name, Some(node))).collect(),
-            refs: base.refs,
-            branch: base.branch,
-        }
-    }
-}
-
 impl Layer {
+    /// Those of the draft in `folder`, for a fork, which lacks that draft's own steps.
+    pub(super) fn inherited(folder: &Path, undone: &HashSet<u64>) -> io::Result<Vec<Self>> {
+        let settle = |layer: Self| match layer.step {
+            Some((Direction::Update, id)) => (!undone.contains(&id)).then_some(Self {
+                step: None,
+                ..layer
+            }),
+            _ => Some(layer),
+        };
+        Ok(layers(folder)?.into_iter().filter_map(settle).collect())
+    }
+
     /// The number that the next layer of the draft in `folder` gets.
     pub(super) fn next(folder: &Path) -> usize {
         paths(folder).len()

@@ -56,14 +56,17 @@ pub(super) struct Copier<'a> {
     pub(super) from: &'a Dir,
     pub(super) to: &'a Dir,
     pub(super) pool: &'a Pool,
-    /// Whether the source is a draft, in which a file with several names is never written to.
+    /// Whether the source is an idle draft, where a file with several names is never written to.
     pub(super) is_fork: bool,
+    /// Only files that this has too are lent, since a command may have the source's own open.
+    pub(super) lender: Option<&'a Dir>,
 }
 
 /// One folder on both sides.
 struct Pair {
     from: Dir,
     to: Dir,
+    lender: Option<Dir>,
     method: Method,
 }
 
@@ -96,7 +99,13 @@ impl Copier<'_> {
                 (Method::Based, _) => found.push(Found::Lent(Name::new(&path))),
                 _ => {}
             }
-            let pair = Pair { from, to, method };
+            let lender = self.lender.and_then(|it| it.dir(&path).ok());
+            let pair = Pair {
+                from,
+                to,
+                lender,
+                method,
+            };
             for (name, kind) in listing.iter().filter(|it| !walk::is_temporary(&it.0)) {
                 let own = || path.join(name);
                 let taken = match rules.choose(&path, name, kind.is_dir()) {
@@ -148,14 +157,21 @@ impl Copier<'_> {
 
     fn take_file(
         &self,
-        Pair { from, to, method }: &Pair,
+        Pair {
+            from,
+            to,
+            lender,
+            method,
+        }: &Pair,
         name: &Path,
     ) -> io::Result<Option<Version>> {
         // It fails across file systems, and for another user's file.
         let link = || fs::linkat(from, name, to, name, AtFlags::empty()).is_ok();
+        let inode = |folder: &Dir| folder.stat(name).ok().map(|it| (it.st_dev, it.st_ino));
+        let is_lenders = || self.lender.is_none() || lender.as_ref().and_then(inode) == inode(from);
         match method {
             Method::Private => return copy_file(&from.read(name)?, to.as_fd(), name).map(|_| None),
-            Method::Lent if !is_rewritten(name) && link() => return Ok(None),
+            Method::Lent if !is_rewritten(name) && is_lenders() && link() => return Ok(None),
             _ => {}
         }
         let stat = from.stat(name)?;
@@ -187,7 +203,11 @@ fn stand_in(folder: &Dir, name: &OsStr, kind: FileType) -> io::Result<()> {
 }
 
 /// Gives a folder its mode and its times, now that it has all of its entries.
-fn finish(Pair { from, to, method }: &Pair) -> io::Result<()> {
+fn finish(
+    Pair {
+        from, to, method, ..
+    }: &Pair,
+) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     if matches!(method, Method::Pooled | Method::Private) {
         const OPAQUE: &str = "user.overlay.opaque";

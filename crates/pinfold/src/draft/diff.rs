@@ -9,6 +9,7 @@ use pinfold_files::masked_diff;
 use pinfold_policy::Access;
 use serde::Serialize;
 
+use super::git::{Unseen, Workshop};
 use super::node::{Node, is_leaf};
 use super::plan::Pair;
 use super::pool::read;
@@ -92,7 +93,6 @@ impl Pair {
         &self,
         changes: impl Iterator<Item = (&'c Name, Option<&'c Node>, Option<&'c Node>)>,
     ) -> Vec<FileChange> {
-        let policy = self.target.policy();
         let files = changes.filter_map(|(name, before, after)| {
             let action = match (is_leaf(before), is_leaf(after)) {
                 (false, false) => return None,
@@ -100,10 +100,7 @@ impl Pair {
                 (true, true) => Action::Change,
                 (true, false) => Action::Delete,
             };
-            let absolute = self.target.absolute(name.path());
-            let is_host_run = policy
-                .or_held(&absolute, policy.judge_resolved(&absolute))
-                .is_held();
+            let is_host_run = self.target.is_host_run(name.path());
             let is_program = after
                 .and_then(Node::file)
                 .is_some_and(|it| it.mode & 0o111 != 0);
@@ -115,9 +112,55 @@ impl Pair {
                 diff: String::new(),
             })
         });
-        let mut files = Vec::from_iter(files);
-        files.sort_by(|a, b| (!a.runs_later, &a.path).cmp(&(!b.runs_later, &b.path)));
-        files
+        in_order(files.collect())
+    }
+
+    /// What only the commits have, with its diffs. A file that is among the `changes` too is left
+    /// out, unless it runs later.
+    pub(super) fn only_committed(
+        &self,
+        workshop: &Workshop,
+        unseen: &[Unseen],
+        changes: &Changes,
+    ) -> Vec<FileChange> {
+        let secrets = self.draft.sandbox.secrets();
+        if !unseen.is_empty() {
+            secrets.look_everywhere("", self.draft.policy().workspace());
+        }
+        let files = unseen.iter().filter_map(|file| {
+            let (path, name) = (&*file.path, Name::new(&file.path).to_string());
+            let runs_later = self.target.is_host_run(path) || is_run_later(path);
+            if !runs_later && changes.contains_key(path.as_os_str()) {
+                return None;
+            }
+            let is_readable = self
+                .target
+                .access(path)
+                .is_ok_and(|it| it != Access::Hidden);
+            let diff = match is_readable
+                .then(|| workshop.contents(file, LARGEST_SHOWN))
+                .flatten()
+            {
+                Some(contents) => {
+                    let [old, new] = contents
+                        .each_ref()
+                        .map(|it| it.as_deref().map(|it| (&*name, it)));
+                    masked_diff(old, new, secrets, &self.draft.absolute(path))
+                }
+                None => format!("--- a/{name}\n+++ b/{name}\n"),
+            };
+            Some(FileChange {
+                path: path.into(),
+                action: match file.exists() {
+                    [false, _] => Action::Create,
+                    [true, true] => Action::Change,
+                    [true, false] => Action::Delete,
+                },
+                runs_later,
+                diff: diff + "\\ As committed, which the draft's file does not show\n",
+            })
+        });
+        in_order(files.collect())
     }
 
     pub(super) fn changed_files(&self, changes: &Changes) -> Vec<FileChange> {
@@ -130,7 +173,15 @@ impl Pair {
 
     pub(super) fn diff(&self) -> io::Result<Diff> {
         let (changes, secrets) = (self.changes()?, self.draft.sandbox.secrets());
-        let (mut commits, mut files) = (self.commits()?, self.changed_files(&changes));
+        let (mut commits, mut files) = (Vec::new(), self.changed_files(&changes));
+        let mut committed = Vec::new();
+        if let Some(workshop) = self.workshop()? {
+            let refs = workshop.refs_of(&self.draft)?;
+            let unseen =
+                workshop.unseen(&refs, [&self.draft, &self.target], &self.base, &changes)?;
+            commits = workshop.commits(&refs, &self.base)?;
+            committed = self.only_committed(&workshop, &unseen, &changes);
+        }
         if !files.is_empty() || !commits.is_empty() {
             secrets.look_everywhere("", self.draft.policy().workspace());
         }
@@ -141,6 +192,7 @@ impl Pair {
             let after = changes[file.path.as_os_str()].as_ref();
             file.diff = self.diff_of(file, self.base.get(&file.path), after)?;
         }
+        let files = in_order([files, committed].concat());
         Ok(Diff { commits, files })
     }
 
@@ -190,6 +242,11 @@ impl Pair {
             _ => diff,
         })
     }
+}
+
+fn in_order(mut files: Vec<FileChange>) -> Vec<FileChange> {
+    files.sort_by(|a, b| (!a.runs_later, &a.path).cmp(&(!b.runs_later, &b.path)));
+    files
 }
 
 fn is_run_later(path: &Path) -> bool {

@@ -9,11 +9,13 @@ use std::time::{Duration, Instant};
 
 use pinfold_files::Dir;
 use pinfold_policy::notice::Cause;
-use pinfold_policy::{Access, Notice, PathEntry, PathOptions, Paths, Source, draft};
+use pinfold_policy::{Access, Notice, PathEntry, PathOptions, PathPolicy, Paths, Source, draft};
 use pinfold_sandbox::HostPorts;
 use rustix::fs::FileType;
 
 use super::node::Stamp;
+use super::pool::read;
+use super::sources::GIT;
 use super::store::{Lock, entries, random};
 use super::{Draft, Port, refusal, walk};
 use crate::error::Result;
@@ -132,6 +134,7 @@ fn point(draft: &Draft, paths: &mut PathOptions) -> io::Result<()> {
             .iter()
             .filter(|it| it.access == Access::Hidden);
         hidden.extend(masks.filter_map(|it| Some(it.path.strip_prefix(origin).ok()?.into())));
+        hidden.extend(listed(&policy, draft)?);
     }
     (paths.hidden).extend(
         hidden
@@ -151,6 +154,33 @@ fn point(draft: &Draft, paths: &mut PathOptions) -> io::Result<()> {
         .collect();
     paths.draft = Some(Arc::new(draft::Draft::new(origin.clone(), tree, lent)));
     Ok(())
+}
+
+/// The paths in `draft` that the workspace's lists hide, unless it has those very lists itself.
+fn listed(policy: &PathPolicy, draft: &Draft) -> io::Result<Vec<PathBuf>> {
+    let (origin, tree) = (policy.workspace(), Dir::open(draft.tree())?);
+    let is_copied = |file: PathBuf| {
+        let own = tree.read(file.strip_prefix(origin).ok()?).ok()?;
+        let list = std::fs::read(file).ok()?;
+        Some(read(own, list.len() as u64 + 1).ok()? == list)
+    };
+    if (policy.ignore_patterns()).all(|(it, _)| is_copied(it.join(".pinfoldignore")) == Some(true))
+    {
+        return Ok(Vec::new());
+    }
+    walk::in_parallel(vec![PathBuf::new()], |folder, due, hidden| {
+        let listing = tree.dir(&folder).and_then(|it| walk::list(&it));
+        for (name, kind) in listing.unwrap_or_default() {
+            let path = folder.join(&name);
+            let is_lent = || draft.record.lent.iter().any(|it| it.path() == path);
+            if policy.access(&origin.join(&path), kind.is_dir()) == Access::Hidden {
+                hidden.push(path);
+            } else if kind.is_dir() && name != GIT && !is_lent() {
+                due.push(path);
+            }
+        }
+        Ok(())
+    })
 }
 
 impl Draft {

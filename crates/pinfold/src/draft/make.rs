@@ -13,12 +13,13 @@ use pinfold_policy::{Access, MountKind, PathPolicy, Rule, lasting_identity, reso
 
 use super::base::Layer;
 use super::copy::{Choice, Copier, Found, Method, Rules};
+use super::entered::IN_USE;
 use super::git::Workshop;
 use super::node::now;
 use super::pool::Pool;
 use super::side::Side;
 use super::sources::{BYTECODE, GIT, MODULES, Sources, has_modules};
-use super::store::{RECORD, Record, Store, TREE, entries, save};
+use super::store::{Lock, RECORD, Record, Store, TREE, entries, save};
 use super::walk::Listing;
 use crate::undo::create_private;
 
@@ -31,7 +32,7 @@ pub(super) enum Lineage {
     /// The source as it is now. If that is a draft, it has this name.
     Child(Option<String>),
     /// The source's own record and base.
-    Fork(Record, Layer),
+    Fork(Record, Vec<Layer>),
 }
 
 /// Makes the draft that is to be in `place`. It fails with `DirectoryNotEmpty` if one is.
@@ -43,11 +44,15 @@ pub(super) fn make(
 ) -> io::Result<Record> {
     let pool = store.pool()?;
     let scratch = store.scratch(&pool)?;
+    let policy = &source.policy();
+    let is_live =
+        (policy.draft()).is_some_and(|it| Lock::is_held(&it.tree().with_file_name(IN_USE)));
     let maker = Maker {
         store,
         pool: &pool,
         source,
-        policy: &source.policy(),
+        policy,
+        is_live,
         is_fork: matches!(lineage, Lineage::Fork(..)),
         folder: &scratch.0,
     };
@@ -61,6 +66,8 @@ struct Maker<'a> {
     pool: &'a Pool,
     source: &'a Side,
     policy: &'a PathPolicy,
+    /// Whether the source is a draft in which commands may be running.
+    is_live: bool,
     is_fork: bool,
     folder: &'a Path,
 }
@@ -87,7 +94,15 @@ impl Maker<'_> {
         }
         let mut base = Layer::default();
         let rules = WorkTree::new(self.policy, self.source.sources(), record.has_git);
-        for found in self.copier(&self.source.top, &tree).run(tops, &rules)? {
+        let origin = self
+            .is_live
+            .then(|| Dir::open(&self.store.origin))
+            .transpose()?;
+        let copier = Copier {
+            lender: origin.as_ref(),
+            ..self.copier(&self.source.top, &tree)
+        };
+        for found in copier.run(tops, &rules)? {
             match found {
                 Found::Source(name, node) => base.files.push((name, Some(node))),
                 Found::Hidden(name) => record.hidden.push(name),
@@ -101,9 +116,10 @@ impl Maker<'_> {
                 relocate(&path.join(lent.path()), draft.tree(), draft.origin())?;
             }
         }
-        match lineage {
-            Lineage::Fork(own, layer) => {
-                (record.parent, record.has_git, base) = (own.parent, own.has_git, layer);
+        let layers = match lineage {
+            Lineage::Fork(own, layers) => {
+                (record.parent, record.has_git) = (own.parent, own.has_git);
+                layers
             }
             Lineage::Child(parent) => {
                 record.parent = parent;
@@ -112,10 +128,13 @@ impl Maker<'_> {
                     let refs = Workshop::new(self.store, self.pool, self.source)?.take(&tree)?;
                     (base.branch, base.refs) = (Some(refs.head), refs.all);
                 }
+                base.files.sort_by(|a, b| a.0.cmp(&b.0));
+                vec![base]
             }
+        };
+        for (number, layer) in layers.iter().enumerate() {
+            layer.save(self.folder, number)?;
         }
-        base.files.sort_by(|a, b| a.0.cmp(&b.0));
-        base.save(self.folder, 0)?;
         self.copy_homes(&lasting_identity(&path)?, &place.join(TREE))?;
         save(&self.folder.join(RECORD), &record).map(|()| record)
     }
@@ -125,7 +144,8 @@ impl Maker<'_> {
             from,
             to,
             pool: self.pool,
-            is_fork: self.is_fork,
+            is_fork: self.is_fork && !self.is_live,
+            lender: None,
         }
     }
 

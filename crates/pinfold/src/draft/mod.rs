@@ -48,7 +48,7 @@ use pinfold_files::Dir;
 use pinfold_policy::UserDirs;
 use serde::Serialize;
 
-use self::base::Direction;
+use self::base::{Direction, Layer};
 pub use self::diff::{Action, Commit, Diff, FileChange};
 pub(crate) use self::entered::Entered;
 use self::make::Lineage;
@@ -164,7 +164,7 @@ impl Drafts {
                 ))
             };
             let (folder, ..) = dropped.rfind(|it| it.1 == name).ok_or_else(unknown)?;
-            std::fs::rename(folder, place)
+            self.store.shift(&folder, &place)
         };
         restore().map_err(|cause| failure(name, &cause))?;
         self.get(name)
@@ -253,22 +253,27 @@ impl Draft {
 
     /// Makes another draft that starts as this one is now, with the same work unapplied.
     pub fn fork(&self, name: &str) -> Result<Self> {
-        self.branch(name, |pair| {
-            Lineage::Fork(self.record.clone(), std::mem::take(&mut pair.base).into())
+        self.branch(name, |side| {
+            let layers = Layer::inherited(&self.folder, &undone(side)?)?;
+            Ok(Lineage::Fork(self.record.clone(), layers))
         })
     }
 
     /// Makes a draft of this one, which is applied to this one and not to the workspace.
     pub fn child(&self, name: &str) -> Result<Self> {
-        self.branch(name, |_| Lineage::Child(Some(self.name.clone())))
+        self.branch(name, |_| Ok(Lineage::Child(Some(self.name.clone()))))
     }
 
-    fn branch(&self, name: &str, lineage: impl FnOnce(&mut Pair) -> Lineage) -> Result<Self> {
-        let mut pair = self.explain(Pair::open(self))?;
-        let (held, tree) = (pair.draft.held().clone(), self.tree());
-        let lineage = lineage(&mut pair);
+    fn branch(
+        &self,
+        name: &str,
+        lineage: impl FnOnce(&Side) -> io::Result<Lineage>,
+    ) -> Result<Self> {
+        let source = self.explain(self.side(Direction::Update))?;
+        let (held, tree) = (source.held().clone(), self.tree());
+        let lineage = self.explain(lineage(&source))?;
         let is_fork = matches!(lineage, Lineage::Fork(..));
-        let made = self.drafts.make(name, || Ok((pair.draft, lineage)))?;
+        let made = self.drafts.make(name, || Ok((source, lineage)))?;
         let hold = || {
             let side = made.side(Direction::Update)?;
             for (path, _) in held.beneath(&tree).into_iter().filter(|_| is_fork) {
@@ -317,8 +322,8 @@ impl Draft {
     /// brings no commits.
     pub fn plan(&self, paths: &[PathBuf]) -> Result<Plan> {
         let plan = || {
-            self.finish(&self.drafts.store.turn()?)?;
-            Pair::open(self)?.plan(Direction::Apply, paths)
+            let finished = self.finish(Direction::Apply, &self.drafts.store.turn()?)?;
+            self.plan_after(finished, Direction::Apply, paths)
         };
         self.explain(plan())
     }
@@ -369,29 +374,41 @@ impl Draft {
 
     fn merge(&self, direction: Direction, paths: &[PathBuf]) -> io::Result<Outcome> {
         let turn = self.drafts.store.turn()?;
-        self.finish(&turn)?;
-        let mut attempts = (0..ATTEMPTS).map(|_| Pair::open(self)?.plan(direction, paths)?.run());
-        let is_outdated = |it: &io::Result<Outcome>| {
-            it.as_ref()
-                .is_err_and(|it| it.kind() == io::ErrorKind::Interrupted)
-        };
-        let mut last = Err(io::ErrorKind::Interrupted.into());
-        while is_outdated(&last)
-            && let Some(next) = attempts.next()
-        {
-            last = next;
+        let finished = self.finish(direction, &turn)?;
+        let attempt = || self.plan_after(finished.clone(), direction, paths)?.run();
+        for _ in 1..ATTEMPTS {
+            match attempt() {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                outcome => return outcome,
+            }
         }
-        last
+        attempt()
     }
 
-    /// Finishes a merge that was cut short.
-    fn finish(&self, _turn: &Lock) -> io::Result<()> {
+    fn plan_after(
+        &self,
+        finished: Outcome,
+        direction: Direction,
+        paths: &[PathBuf],
+    ) -> io::Result<Plan> {
+        let mut plan = Pair::open(self)?.plan(direction, paths)?;
+        plan.finished = finished;
+        Ok(plan)
+    }
+
+    /// Finishes a merge that was cut short, and says what that did in this `direction`.
+    fn finish(&self, direction: Direction, _turn: &Lock) -> io::Result<Outcome> {
         let pool = self.drafts.store.pool()?;
         let Some(job) = Job::unfinished(&self.folder)? else {
-            return Ok(());
+            return Ok(Outcome::default());
         };
-        let (side, title) = (self.side(job.direction)?, self.title(job.direction));
-        job.resume(&self.folder, &side, &pool, &title)
+        let own = job.direction;
+        let outcome = job.resume(&self.folder, &self.side(own)?, &pool, &self.title(own))?;
+        Ok(if own == direction {
+            outcome
+        } else {
+            Outcome::default()
+        })
     }
 
     /// The side that a merge in this direction writes to.
@@ -400,6 +417,17 @@ impl Draft {
             Direction::Apply => self.record.parent.clone(),
             Direction::Update => Some(self.name.clone()),
         };
+        if let (Direction::Apply, Some(parent)) = (direction, &name)
+            && self
+                .drafts
+                .get(parent)
+                .is_ok_and(|it| it.record.created > self.record.created)
+        {
+            return Err(refusal(format!(
+                "{} was made of an earlier draft {parent}, which is dropped",
+                self.name
+            )));
+        }
         let mut options = self.drafts.options.clone();
         options.draft = name.map(|it| (it, Entry::Visit));
         options.undo.recorder = self.turn.clone().filter(|_| direction == Direction::Apply);

@@ -17,7 +17,7 @@ use super::node::{Stamp, is_leaf};
 use super::pool::Pool;
 use super::side::{Changes, Side};
 use super::store::Lock;
-use super::write::Job;
+use super::write::{Job, Write};
 use super::{Draft, refusal, undone};
 use crate::error::Result;
 use crate::undo::Name;
@@ -44,7 +44,11 @@ pub struct Plan {
     pair: Pair,
     job: Job,
     files: Vec<FileChange>,
+    /// What the commits have besides.
+    committed: Vec<FileChange>,
     conflicts: Vec<PathBuf>,
+    /// What it took to finish an earlier merge, which was cut short.
+    pub(super) finished: Outcome,
 }
 
 /// What an apply or an update did. Paths are from the top of the workspace. It displays as a report,
@@ -101,7 +105,7 @@ impl Pair {
         }
     }
 
-    fn workshop(&self) -> io::Result<Option<Workshop>> {
+    pub(super) fn workshop(&self) -> io::Result<Option<Workshop>> {
         let make = || Workshop::new(&self.of.drafts.store, &self.pool, &self.target);
         self.base.branch.is_some().then(make).transpose()
     }
@@ -156,8 +160,14 @@ impl Pair {
 
         let (Self { pool, base, of, .. }, [from, to]) = (&self, self.sides(direction));
         // Git first, since it is slow, and a file that the user saves from here on outdates the plan.
+        let mut committed = Vec::new();
         let moves = match (self.workshop()?.filter(|_| tops.is_empty()), direction) {
-            (Some(it), Direction::Apply) => it.plan_apply(&of.name, from, to, base)?,
+            (Some(it), Direction::Apply) => {
+                let refs = it.refs_of(from)?;
+                let unseen = it.unseen(&refs, [from, to], base, &changes)?;
+                committed = self.only_committed(&it, &unseen, &changes);
+                it.plan_apply(&of.name, (&refs, &unseen), to, base)?
+            }
             (Some(it), Direction::Update) => it.plan_update(to, from, base)?,
             (None, _) => Moves::default(),
         };
@@ -182,6 +192,8 @@ impl Pair {
                 .files(written.map(|(name, it)| (name, it.before.as_ref(), it.after.as_ref()))),
             job: Job::new(direction, merging, moves, Layer::next(&of.folder)),
             conflicts,
+            committed,
+            finished: Outcome::default(),
             pair: self,
         })
     }
@@ -227,7 +239,8 @@ impl Plan {
             let write = writes[&*file.path];
             (self.pair).diff_of(file, write.before.as_ref(), write.after.as_ref())
         });
-        of.explain(diffs.collect())
+        let committed = self.committed.iter().map(|it| Ok(it.diff.clone()));
+        of.explain(diffs.chain(committed).collect())
     }
 
     /// The paths that keep it from being applied.
@@ -264,7 +277,7 @@ impl Plan {
         let [_, side] = self.pair.sides(job.direction);
         let mut outcome = Outcome {
             conflicts: self.conflicts.clone(),
-            ..Outcome::default()
+            ..self.finished.clone()
         };
         if job.direction == Direction::Apply && !outcome.conflicts.is_empty() {
             return Ok(outcome);
@@ -279,7 +292,8 @@ impl Plan {
                 format!("{what} has changed meanwhile, so nothing was written: try again");
             return Err(io::Error::new(io::ErrorKind::Interrupted, message));
         }
-        side.begin_step(&of.title(job.direction));
+        job.check_folders(side)?;
+        side.begin_step(&of.title(job.direction))?;
         job.moves.send(side)?;
         let done = job.run(&of.folder, side, pool, &of.title(job.direction))?;
         if done <= job.writes.len() && !(job.writes.is_empty() && job.moves.is_empty()) {
@@ -292,16 +306,23 @@ impl Plan {
             );
             return Err(io::Error::new(io::ErrorKind::Interrupted, message));
         }
-        let files = job
-            .writes
-            .iter()
-            .filter(|it| is_leaf(it.before.as_ref()) || is_leaf(it.after.as_ref()));
-        outcome.changed = files.map(|it| it.path.path().into()).collect();
-        outcome.changed.sort();
-        let is_held = |path: &&PathBuf| side.held().shown(&side.absolute(path)).is_some();
-        outcome.held = outcome.changed.iter().filter(is_held).cloned().collect();
-        (outcome.commits, outcome.branches) = (job.moves.commits, job.moves.branches());
+        outcome.add(job, side);
         Ok(outcome)
+    }
+}
+
+impl Outcome {
+    /// Counts a `job` that has been carried out on `side`.
+    pub(super) fn add(&mut self, job: &Job, side: &Side) {
+        let is_file = |it: &&Write| is_leaf(it.before.as_ref()) || is_leaf(it.after.as_ref());
+        let files = job.writes.iter().filter(is_file);
+        self.changed.extend(files.map(|it| it.path.path().into()));
+        self.changed.sort();
+        self.changed.dedup();
+        let is_held = |path: &&PathBuf| side.held().shown(&side.absolute(path)).is_some();
+        self.held = self.changed.iter().filter(is_held).cloned().collect();
+        self.commits += job.moves.commits;
+        self.branches.extend(job.moves.branches());
     }
 }
 
@@ -337,6 +358,7 @@ impl fmt::Display for Plan {
             moves.branches().iter().map(|it| visible(it)),
         )?;
         diff::list(f, &self.files)?;
+        list(f, "Only in the commits", self.committed.iter())?;
         list(f, "Conflicts", self.conflicts.iter().map(Name::new))
     }
 }

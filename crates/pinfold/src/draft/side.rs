@@ -54,10 +54,13 @@ impl Side {
     }
 
     /// Makes one step of all that is written from here on.
-    pub(super) fn begin_step(&self, title: &str) {
+    pub(super) fn begin_step(&self, title: &str) -> io::Result<()> {
         if !self.is_in_turn {
             self.sandbox.begin_turn(title);
         }
+        self.sandbox
+            .timeline()
+            .map_or(Ok(()), |it| it.keep_undone())
     }
 
     pub(super) fn policy(&self) -> Arc<PathPolicy> {
@@ -101,6 +104,14 @@ impl Side {
             .map_err(io::Error::other)?
             .judge_resolved(&path)
             .access)
+    }
+
+    /// Whether the host would run or obey `path`, so that a change to it is held.
+    pub(super) fn is_host_run(&self, path: &Path) -> bool {
+        let (policy, path) = (self.policy(), self.absolute(path));
+        policy
+            .or_held(&path, policy.judge_resolved(&path))
+            .is_held()
     }
 
     pub(super) fn node(&self, path: &Path) -> io::Result<Option<Node>> {
@@ -220,7 +231,7 @@ impl Side {
         let mut tops = vec![PathBuf::new()];
         tops.extend((record.has_git && sources::has_modules(&self.top)).then(|| MODULES.into()));
         let seen = walk::in_parallel(tops, |path: PathBuf, due, seen| {
-            let Some(folder) = present(self.top.dir(&path)).map_err(about(&path))? else {
+            let Some(folder) = present(self.top.dir(&path)).map_err(unreadable(&path))? else {
                 return Ok(());
             };
             let listing = walk::list(&folder).map_err(about(&path))?;
@@ -273,6 +284,15 @@ impl Side {
             }
         }
         Ok(changes)
+    }
+}
+
+fn unreadable(folder: &Path) -> impl FnOnce(io::Error) -> io::Error {
+    move |cause| match cause.kind() {
+        io::ErrorKind::PermissionDenied => io::Error::other(format!(
+            "the folder {folder:?} cannot be read: open it with chmod, or remove it"
+        )),
+        _ => about(folder)(cause),
     }
 }
 

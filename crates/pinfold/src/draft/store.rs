@@ -1,16 +1,10 @@
-//! One workspace's folder of drafts, which several processes share.
-//!
-//! | Path | What it holds |
-//! |---|---|
-//! | `files/` | The [`Pool`] |
-//! | `named/NAME/` | A draft: its `tree/`, its [`Record`], its `base/`, and any unfinished merge |
-//! | `dropped/NAME.TIME/` | The same, until it expires |
-//! | `scratch/` | What is being made or removed |
+//! One workspace's folder of drafts, which several processes share. `docs/formats.md` lists its files.
 
 use std::collections::HashSet;
 use std::fs::{self, File, TryLockError};
 use std::hash::{BuildHasher, RandomState};
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -118,7 +112,20 @@ impl Store {
 
     pub(super) fn set_aside(&self, name: &str) -> io::Result<()> {
         let dropped = self.path.join(format!("dropped/{name}.{:020}", now()));
-        fs::rename(self.folder(name)?, dropped)
+        self.shift(&self.folder(name)?, &dropped)
+    }
+
+    /// Moves a draft's folder, and tells its private home, which would pass for an orphan.
+    pub(super) fn shift(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)?;
+        let tree = to.join(TREE);
+        let tell = |id| {
+            fs::write(
+                self.user.homes().join(id).join("workspace"),
+                tree.as_os_str().as_bytes(),
+            )
+        };
+        present(identity(&tree).and_then(tell)).map(drop)
     }
 
     /// The dropped drafts with their names and the time since, each name's latest last.

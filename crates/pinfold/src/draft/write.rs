@@ -3,6 +3,7 @@
 //! The whole job is on the disk before its first write, and a counter follows it. So the next merge
 //! can finish one that was killed, and the base never has more than the other side was given.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -12,12 +13,14 @@ use std::path::Path;
 use pinfold_files::attributes::inherit;
 use pinfold_files::{Dir, Staged};
 use pinfold_policy::held::{Content, Route};
+use rustix::fs::{Access, AtFlags, accessat};
 use serde::{Deserialize, Serialize};
 
 use super::base::{Direction, Layer};
 use super::git::Moves;
 use super::merge::{LARGEST_TEXT, Merging};
 use super::node::{Node, Version, is_leaf};
+use super::plan::Outcome;
 use super::pool::Pool;
 use super::side::Side;
 use super::store::{load, save};
@@ -110,6 +113,21 @@ impl Job {
         Ok(None)
     }
 
+    /// Fails now, and not half way, if a folder takes no changes.
+    pub(super) fn check_folders(&self, side: &Side) -> io::Result<()> {
+        let folders = self.writes.iter().filter_map(|it| it.path.path().parent());
+        for path in BTreeSet::from_iter(folders) {
+            let mut above = path.ancestors();
+            if let Some((path, folder)) = above.find_map(|it| Some((it, side.top.dir(it).ok()?))) {
+                let writable = accessat(&folder, ".", Access::WRITE_OK, AtFlags::empty());
+                let shut =
+                    |why| format!("nothing was written, since {path:?} takes no changes: {why}");
+                writable.map_err(|why| io::Error::other(shut(why)))?;
+            }
+        }
+        Ok(())
+    }
+
     /// Returns how many writes it made. It stops at a path that someone has changed meanwhile.
     pub(super) fn run(
         &self,
@@ -161,7 +179,8 @@ impl Job {
         side: &Side,
         pool: &Pool,
         title: &str,
-    ) -> io::Result<()> {
+    ) -> io::Result<Outcome> {
+        let mut outcome = Outcome::default();
         let progress = Progress::read(&folder.join(PROGRESS))?;
         self.conclude(folder, progress)?;
         let is_undone = super::undone(side)?.contains(&progress.step);
@@ -177,10 +196,15 @@ impl Job {
             }
             // Gone first, since the counter is about to start again.
             fs::remove_file(folder.join(JOB))?;
-            side.begin_step(title);
-            self.run(folder, side, pool, title)?;
+            side.begin_step(title)?;
+            let done = self.run(folder, side, pool, title)?;
+            if done <= self.writes.len() {
+                self.writes.truncate(done);
+                self.moves = Moves::default();
+            }
+            outcome.add(&self, side);
         }
-        present(fs::remove_file(folder.join(JOB))).map(drop)
+        present(fs::remove_file(folder.join(JOB))).map(|_| outcome)
     }
 
     /// Adds what has been done to the base.

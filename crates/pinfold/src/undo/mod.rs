@@ -49,6 +49,7 @@ mod select;
 mod settle;
 mod steps;
 mod store;
+mod undone;
 mod version_1;
 mod writes;
 
@@ -154,7 +155,13 @@ impl Timeline {
         );
         self.alone(
             |history, lock| match history.store.last_undo(lock)? == plan.after_undo {
-                true => apply::apply(history.store, lock, plan, &agreed),
+                true => {
+                    let outcome = apply::apply(history.store, lock, plan, &agreed)?;
+                    if undone::is_kept(&history.store.path) {
+                        undone::update(&History::load(history.store, lock)?)?;
+                    }
+                    Ok(outcome)
+                }
                 false => Err(refusal("another undo has run since the preview: try again")),
             },
         )
@@ -203,13 +210,13 @@ impl Timeline {
         }
     }
 
-    /// The steps that have been taken back.
+    /// The steps that have been taken back. Since [`Self::keep_undone`], that includes those that are gone.
     pub(crate) fn undone(&self) -> Result<HashSet<u64>> {
-        self.read(|history| {
-            let mut steps = history.steps();
-            steps.retain(|(_, numbers)| numbers.iter().all(|&it| history.is_undone(it)));
-            Ok(steps.into_iter().map(|(id, _)| id).collect())
-        })
+        self.read(undone::update)
+    }
+
+    pub(crate) fn keep_undone(&self) -> io::Result<()> {
+        undone::keep(&self.store()?)
     }
 
     /// Fails now, and not at the first write, if nothing could be kept.

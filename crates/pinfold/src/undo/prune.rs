@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::history::History;
 use super::store::Store;
+use super::undone;
 
 /// Pruning reads every header, so it waits for this long, or for a sixteenth of the size limit.
 const INTERVAL: Duration = Duration::from_secs(60 * 60);
@@ -71,7 +72,13 @@ fn remove_forgotten(store: &Store) -> io::Result<()> {
             && let Ok(lock) = File::open(lock)
             && lock.try_lock().is_ok()
         {
-            std::fs::remove_dir_all(path)?;
+            if !undone::is_kept(&path) {
+                std::fs::remove_dir_all(path)?;
+                continue;
+            }
+            // A draft knows its steps by number, so the count in the lock's file stays too.
+            let bulk = ["segments", "scan"].map(|it| path.join(it));
+            (bulk.iter().filter(|it| it.exists())).try_for_each(std::fs::remove_dir_all)?;
         }
     }
     Ok(())

@@ -206,7 +206,7 @@ fn an_apply_that_fails_half_way_is_finished_by_the_next() {
     project.host("sed -i s/9/nine/ a.txt; touch .git/refs/heads/main.lock");
     project.apply("d").exited(1).said("main.lock");
     project.host("rm .git/refs/heads/main.lock; sed -i s/one/uno/ a.txt");
-    project.apply("d").exited(0);
+    project.apply("d").exited(0).printed("added 1 commit");
     assert_eq!(
         project.host("git log --format=%s; git status -s; sed -n '1p;$p' a.txt"),
         "x\nfirst\n M a.txt\nuno\nnine\n"
@@ -237,4 +237,52 @@ fn an_edit_made_on_the_host_in_the_drafts_folder_is_not_lost() {
     ));
     assert_eq!(project.inside("later", "cat a.txt"), TEXT);
     assert_eq!(project.changed("d"), ["a.txt"]);
+}
+
+#[test]
+fn a_folder_that_takes_no_changes_stops_an_apply_before_its_first_write() {
+    as_each_user(|| {
+        let project = Project::new();
+        project.inside("d", "echo x >> a.txt; echo x > src/new");
+        let takes_changes = project.host("chmod 555 src; test -w src && echo yes || true");
+        if takes_changes.is_empty() {
+            project
+                .apply("d")
+                .exited(1)
+                .said("\"src\" takes no changes");
+            assert_eq!(project.host("git status -s"), "");
+        }
+        project.host("chmod 755 src");
+        project.apply("d").exited(0).printed("Changed 2 files.");
+    });
+}
+
+#[test]
+fn the_files_of_a_draft_whose_repository_is_damaged_can_still_be_applied() {
+    let project = Project::new();
+    project.inside("d", "echo x > a.txt; echo junk > .git/HEAD");
+    project.apply("d").exited(1).said("repository is damaged");
+    project.draft(&["apply", "d", "-y", "."]).exited(0);
+    assert_eq!(project.read("a.txt"), "x\n");
+}
+
+#[test]
+fn an_undone_merge_stays_undone_once_its_step_is_gone_and_for_a_fork() {
+    let project = Project::new();
+    project.inside("d", "echo work > g");
+    project.apply("d").exited(0);
+    project.draft(&["new", "fork", "--from", "d"]).exited(0);
+    assert!(project.changed("fork").is_empty());
+    project.run(&["undo", "--yes"]).exited(0);
+    project.run(&["clean", "--steps", "--yes"]).exited(0);
+    assert_eq!([project.changed("d"), project.changed("fork")], [["g"]; 2]);
+
+    project.host("sed -i s/5/mine/ a.txt");
+    project.draft(&["update", "d"]).exited(0);
+    project.run(&["undo", "--draft=d", "--yes"]).exited(0);
+    project
+        .run(&["clean", "--draft=d", "--steps", "--yes"])
+        .exited(0);
+    project.apply("d").exited(0);
+    assert_eq!(project.host("cat g; sed -n 5p a.txt"), "work\nmine\n");
 }

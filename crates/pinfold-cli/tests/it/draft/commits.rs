@@ -124,3 +124,45 @@ fn a_submodules_commit_comes_along() {
         "inner\nfirst\n"
     );
 }
+
+#[test]
+fn what_is_only_staged_is_never_overwritten_and_marks_stay() {
+    let project = Project::new();
+    project.inside("d", "sed -i s/1/draft/ a.txt; git commit -qam d");
+    project.host("sed -i s/1/mine/ a.txt; git add a.txt; git show HEAD:a.txt > a.txt");
+    project.apply("d").exited(0).printed("  draft-d\n");
+    assert_eq!(project.host("git show :a.txt | head -1"), "mine\n");
+
+    let project = Project::new();
+    project.inside(
+        "d",
+        "echo x >> a.txt; echo x >> src/b.txt; git commit -qam d",
+    );
+    project.host(
+        "git update-index --skip-worktree a.txt; git update-index --assume-unchanged src/b.txt",
+    );
+    project.apply("d").exited(0).printed("1 commit");
+    assert_eq!(
+        project.host("git ls-files -v '*.txt'"),
+        "S a.txt\nh src/b.txt\n"
+    );
+}
+
+#[test]
+fn no_branch_gets_back_what_the_user_left_behind_and_no_tag_shadows_a_remote() {
+    let project = Project::new();
+    project.host("git update-ref refs/remotes/origin/main HEAD; git branch side $(git commit-tree -p HEAD -m bad HEAD^{tree})");
+    project.inside(
+        "d",
+        "git commit -q --allow-empty -m own; git tag origin/main
+        git switch -q side; git commit -q --allow-empty -m more; git switch -q main",
+    );
+    project.host("git branch -f side main; git checkout -q --orphan new");
+    project.apply("d").exited(0);
+    assert_eq!(
+        project.host(
+            "git for-each-ref --format='%(refname:lstrip=2) %(subject)' refs/heads refs/tags"
+        ),
+        "draft-d own\ndraft-d-side more\nmain first\nside first\ndraft-d-origin-main own\n"
+    );
+}

@@ -188,3 +188,74 @@ fn a_list_of_reftables_that_leads_elsewhere_is_refused() {
     std::fs::remove_dir_all(tables).unwrap();
     project.apply("d").exited(0);
 }
+
+#[test]
+fn what_only_a_commit_has_is_shown_and_if_the_host_would_run_it_stays_off_the_branch() {
+    for (path, subjects) in [("notes", "typo\nfirst\n"), (".envrc", "first\n")] {
+        let project = Project::new();
+        project.inside(
+            "d",
+            &format!(
+                "blob=$(echo unseen | git hash-object -w --stdin)
+            git update-index --add --cacheinfo 100644,$blob,{path}; git commit -qm typo"
+            ),
+        );
+        project
+            .draft(&["diff", "d"])
+            .printed("+unseen\n\\ As committed");
+        let preview = project.run(&["draft", "apply", "d"]);
+        preview.printed(&format!("Only in the commits:\n  create {path}\n"));
+        project.apply("d").exited(0);
+        assert_eq!(project.host("git log --format=%s"), subjects);
+        assert_eq!(
+            project.host("git log --all -1 --format=%s --grep=typo"),
+            "typo\n"
+        );
+    }
+}
+
+#[test]
+fn no_flag_is_set_on_a_shared_file() {
+    let Some(_) = pinfold_testkit::program("python3") else {
+        return;
+    };
+    let project = Project::new();
+    // As `chattr +d` does.
+    let script = r#"python3 -c 'import fcntl, struct; file = open("node_modules/dep/index.js")
+flags, = struct.unpack("i", fcntl.ioctl(file, 0x80086601, bytes(4)))
+fcntl.ioctl(file, 0x40086602, struct.pack("i", flags | 0x40))'"#;
+    project
+        .exec("d", &[], script)
+        .exited(1)
+        .said("Inappropriate ioctl");
+    project
+        .run(&["exec", project.backend, "--", "sh", "-c", script])
+        .exited(0);
+}
+
+#[test]
+fn a_command_that_runs_in_a_draft_writes_nothing_to_one_that_is_made_from_it() {
+    on_each_backend(|project| {
+        let script = "echo 1 > p; ln p q; exec 3> node_modules/log; echo; read end || true
+            echo 2 >> p; echo late >&3";
+        let mut running = project.start("one", &[], script);
+        project.draft(&["new", "two", "--from", "one"]).exited(0);
+        drop(running.stdin.take());
+        crate::rig::finish(running).exited(0);
+        let look = "cat q node_modules/log node_modules/dep/*";
+        assert_eq!(
+            ["one", "two"].map(|it| project.inside(it, look)),
+            ["1\n2\nlate\ndep\n", "1\ndep\n"]
+        );
+    });
+}
+
+#[test]
+fn a_pattern_that_the_user_adds_later_hides_what_only_the_draft_still_has() {
+    on_each_backend(|project| {
+        project.write("src/x.key", CANARY);
+        assert_eq!(project.inside("d", "cat src/x.key"), CANARY);
+        project.host("echo '*.key' > .pinfoldignore; rm src/x.key");
+        assert_eq!(project.inside("d", "cat src/x.key || cat src/b.txt"), "b\n");
+    });
+}

@@ -46,15 +46,16 @@ fn drop_asks_about_unapplied_work_and_can_be_taken_back() {
     let project = Project::new();
     project.inside("idle", "echo x > node_modules/x");
     project.draft(&["drop", "idle"]).exited(0);
-    project.inside("d", "echo work > a.txt");
+    project.inside("d", "echo work > a.txt; echo own > ~/own");
     project
         .draft(&["drop", "d"])
         .exited(1)
         .said("not applied (files: 1, commits: 0)");
     project.feed(&["draft", "drop", "d"], "y\n").exited(0);
     project.draft(&["list"]).exited(0).said("no drafts");
+    project.run(&["clean", "--orphans", "-y"]).exited(0);
     project.draft(&["restore", "d"]).exited(0);
-    assert_eq!(project.inside("d", "cat a.txt"), "work\n");
+    assert_eq!(project.inside("d", "cat a.txt ~/own"), "work\nown\n");
 }
 
 #[test]

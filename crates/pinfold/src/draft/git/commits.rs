@@ -69,7 +69,8 @@ impl Workshop {
         onto: Option<&Id>,
     ) -> io::Result<Option<Id>> {
         let Some(onto) = onto else {
-            return Ok(Some(tip.clone()));
+            // On an orphan branch, the user has left the base behind.
+            return Ok(base.is_none().then(|| tip.clone()));
         };
         // The user has taken commits back, which must not return.
         let is_rewound = base.is_some_and(|it| it != onto && self.is_ancestor(onto, it));

@@ -6,6 +6,7 @@
 
 mod commits;
 mod moves;
+mod unseen;
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs;
@@ -24,6 +25,7 @@ use pinfold_sandbox::remove_folder;
 use rustix::fs::{AtFlags, FileType, linkat};
 
 pub(super) use self::moves::Moves;
+pub(super) use self::unseen::Unseen;
 use super::pool::Pool;
 use super::side::Side;
 use super::sources::GIT;
@@ -71,6 +73,12 @@ pub(super) trait Git {
         Ok(String::from_utf8_lossy(&self.run(arguments, &[])?)
             .trim_end()
             .to_owned())
+    }
+
+    /// `commit`, or else the empty tree.
+    fn or_nothing(&self, commit: Option<&Id>) -> io::Result<Id> {
+        let nothing = || self.text(&["hash-object", "-t", "tree", "--stdin"]);
+        commit.cloned().map_or_else(nothing, Ok)
     }
 
     fn refs(&self, git_dir: &Dir) -> io::Result<Refs> {
@@ -218,7 +226,11 @@ impl Workshop {
                 .map(|()| Refs::default());
         };
         self.take_objects(&git_dir)?;
-        self.refs(&git_dir)
+        self.refs(&git_dir).map_err(|why| {
+            let advice =
+                "undo that in the draft, or apply only its files by giving `.` as the path";
+            io::Error::other(format!("its repository is damaged; {advice} ({why})"))
+        })
     }
 
     /// Copies the regular files at and beneath `top`.

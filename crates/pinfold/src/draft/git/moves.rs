@@ -1,6 +1,6 @@
 //! Works out where refs go, and moves them, with the index.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -9,7 +9,7 @@ use pinfold_policy::Write;
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 
-use super::{Git, HEAD, Id, Refs, Workshop};
+use super::{Git, HEAD, Id, Refs, Unseen, Workshop};
 use crate::draft::base::Base;
 use crate::draft::lines;
 use crate::draft::side::Side;
@@ -51,7 +51,8 @@ struct Staging {
 }
 
 /// A mode and an id, as git prints them. A mode of zeros stands for nothing.
-type Entry = (String, Id);
+pub(super) type Entry = (String, Id);
+pub(super) const ABSENT: &str = "000000";
 
 pub(super) fn short(name: &str) -> &str {
     let mut starts = ["refs/heads/", "refs/tags/", "refs/"].into_iter();
@@ -59,27 +60,29 @@ pub(super) fn short(name: &str) -> &str {
 }
 
 impl Workshop {
-    /// What applying the draft `name` does to the refs of `target`.
+    /// What applying the draft `name`, which has `theirs`, does to the refs of `target`.
     pub(in crate::draft) fn plan_apply(
         &self,
         name: &str,
-        draft: &Side,
+        (theirs, unseen): (&Refs, &[Unseen]),
         target: &Side,
         base: &Base,
     ) -> io::Result<Moves> {
-        let (mut moves, theirs) = (Moves::default(), self.refs_of(draft)?);
+        let mut moves = Moves::default();
         let mut moved = Vec::from_iter(theirs.moved_since(base));
         if moved.is_empty() {
             return Ok(moves);
         }
         let ours = self.refs_of(target)?;
+        let may_join = !ours.is_unfinished && !unseen.iter().any(|it| it.is_guarded(target));
         moved.sort_by_key(|(it, _)| Some(*it) != base.branch.as_ref());
         for (own, tip) in moved {
             moves.base.insert(own.clone(), tip.clone());
             let (is_current, onto) = (Some(own) == base.branch.as_ref(), ours.all.get(&ours.head));
-            let joined = (is_current && !ours.is_unfinished)
-                .then(|| self.join(base.refs.get(own), tip, onto));
-            if let Some(joined) = joined.transpose()?.flatten() {
+            let joined = (is_current && may_join).then(|| self.join(base.refs.get(own), tip, onto));
+            if let Some(joined) = joined.transpose()?.flatten()
+                && index_changes(target, self, onto, &joined)?.is_clean
+            {
                 self.move_head(&mut moves, &ours, joined)?;
                 continue;
             }
@@ -90,6 +93,16 @@ impl Workshop {
                     Some(own.clone()).filter(|it| it.starts_with("refs/heads/") && !is_current),
                 ),
             };
+            let usual = usual.filter(|it| match (base.refs.get(it), ours.all.get(it)) {
+                // What the user has taken back must not return.
+                (Some(old), now) => now.is_some_and(|it| self.is_ancestor(old, it)),
+                // A tag `origin/main` would take the place of the remote's branch.
+                (None, None) => {
+                    (target.text(&["rev-parse", "-q", "--verify", "--end-of-options", short(it)]))
+                        .is_err()
+                }
+                (None, Some(_)) => true,
+            });
             let other = match is_current || own == HEAD {
                 true => format!("refs/{kind}/draft-{name}"),
                 false => format!("refs/{kind}/draft-{name}-{}", short(own).replace('/', "-")),
@@ -243,7 +256,14 @@ impl Moves {
             announce(side, &due)?;
         }
         // First: a commit from an index that lagged behind would take the changes back.
-        self.staging.iter().try_for_each(|it| it.make(side))?;
+        if let Some(Staging { from, to, .. }) = &self.staging {
+            let changes = index_changes(side, side, from.as_ref(), to)?;
+            // In a draft, the files have the conflict's markers.
+            if !changes.is_clean && !side.is_draft() {
+                return Ok(false);
+            }
+            changes.make(side)?;
+        }
         let update = |it: &&Move| {
             let absent = "0".repeat(it.new.len());
             format!(
@@ -270,34 +290,81 @@ impl Moves {
     }
 }
 
-impl Staging {
-    /// What the user has staged stays so, on top of the new commit.
+/// What an index gains from a commit. What is staged there stays so, on top of it.
+struct IndexChanges {
+    entries: Vec<(Vec<u8>, Entry)>,
+    /// If not, it would lose something that is staged.
+    is_clean: bool,
+}
+
+/// For the index of `side`. Both commits and what is staged are in `objects`.
+fn index_changes(
+    side: &Side,
+    objects: &dyn Git,
+    from: Option<&Id>,
+    to: &Id,
+) -> io::Result<IndexChanges> {
+    let from = objects.or_nothing(from)?;
+    // A side that has no repository yet has nothing staged.
+    let staged = side
+        .repository()
+        .map(|_| differences(side, &["diff-index", "--cached", "-z", &from]));
+    let staged = staged.transpose()?.unwrap_or_default();
+    let (mut entries, mut is_clean) = (Vec::new(), true);
+    for (path, [old, new]) in differences(objects, &["diff-tree", "-r", "-z", &from, to])? {
+        let merged = match staged.get(&path) {
+            Some([_, own]) if *own != new => merge_entries(objects, [&old, &new, own]),
+            _ => Some(new.clone()),
+        };
+        is_clean &= merged.is_some();
+        entries.push((path, merged.unwrap_or(new)));
+    }
+    // Removals first, since a file and a folder may trade places.
+    entries.sort_by_key(|(_, (mode, _))| mode != ABSENT);
+    Ok(IndexChanges { entries, is_clean })
+}
+
+impl IndexChanges {
     fn make(&self, side: &Side) -> io::Result<()> {
-        let nothing = || side.text(&["hash-object", "-t", "tree", "--stdin"]);
-        let from = self.from.clone().map_or_else(nothing, Ok)?;
-        let staged = differences(side, &["diff-index", "--cached", "-z", &from])?;
-        let mut lines = Vec::new();
-        for (path, [old, mut new]) in
-            differences(side, &["diff-tree", "-r", "-z", &from, &self.to])?
-        {
-            if let Some([_, own]) = staged.get(&path).filter(|[_, own]| *own != new) {
-                new.1 = merge_blobs(side, [&old, &new, own]).unwrap_or(new.1);
+        let update = |flags: &[&str], input: &[u8]| {
+            patiently(|| side.run(&[&["update-index", "-z"], flags].concat(), input)).map(drop)
+        };
+        let listed = side.run(&["ls-files", "-v", "-z"], &[])?;
+        let line = |(path, (mode, id)): &(Vec<u8>, Entry)| {
+            [format!("{mode} {id}\t").as_bytes(), path, b"\0"].concat()
+        };
+        update(
+            &["--index-info"],
+            &Vec::from_iter(self.entries.iter().flat_map(line)),
+        )?;
+
+        // That has cleared the marks which keep the user's private edits out of commits.
+        let staying = self.entries.iter().filter(|(_, (mode, _))| mode != ABSENT);
+        let staying = HashSet::<_>::from_iter(staying.map(|(path, _)| &path[..]));
+        for (flag, tags) in [("--skip-worktree", b"Ss"), ("--assume-unchanged", b"hs")] {
+            let marked = listed
+                .split(|&byte| byte == 0)
+                .filter_map(|line| match line {
+                    [tag, _, path @ ..] if tags.contains(tag) && staying.contains(path) => {
+                        Some([path, b"\0"].concat())
+                    }
+                    _ => None,
+                });
+            let paths = Vec::from_iter(marked.flatten());
+            if !paths.is_empty() {
+                update(&[flag, "--stdin"], &paths)?;
             }
-            // Removals first, since a file and a folder may trade places.
-            lines.push((
-                new.0 != "000000",
-                [format!("{} {}\t", new.0, new.1).into(), path, vec![0]].concat(),
-            ));
         }
-        lines.sort();
-        let lines = Vec::from_iter(lines.into_iter().flat_map(|it| it.1));
-        patiently(|| side.run(&["update-index", "-z", "--index-info"], &lines)).map(drop)
+        Ok(())
     }
 }
 
 /// Each path's old and new entry.
-fn differences(side: &Side, command: &[&str]) -> io::Result<HashMap<Vec<u8>, [Entry; 2]>> {
-    let printed = side.run(command, &[])?;
+pub(super) fn differences(
+    git: &dyn Git,
+    command: &[&str],
+) -> io::Result<HashMap<Vec<u8>, [Entry; 2]>> {
+    let printed = git.run(command, &[])?;
     let (mut fields, mut all) = (printed.split(|&byte| byte == 0), HashMap::new());
     while let Some((status, path)) = fields.next().zip(fields.next()) {
         let status = String::from_utf8_lossy(status);
@@ -314,21 +381,22 @@ fn differences(side: &Side, command: &[&str]) -> io::Result<HashMap<Vec<u8>, [En
 }
 
 /// `None` unless all three are files, and merge cleanly.
-fn merge_blobs(side: &Side, entries: [&Entry; 3]) -> Option<Id> {
+fn merge_entries(git: &dyn Git, entries @ [old, new, staged]: [&Entry; 3]) -> Option<Entry> {
     let read = |(mode, id): &Entry| {
-        side.run(&["cat-file", "blob", id], &[])
-            .ok()
-            .filter(|_| mode.starts_with("100"))
+        let content = git.run(&["cat-file", "blob", id], &[]).ok();
+        content.filter(|_| mode.starts_with("100"))
     };
-    let [base, new, staged] = entries.map(read);
-    let merged = lines::merge(&base?, &new?, &staged?).filter(|it| it.is_clean)?;
-    let id = side
-        .run(
-            &["hash-object", "-w", "--no-filters", "--stdin"],
-            &merged.text,
-        )
-        .ok()?;
-    String::from_utf8(id.trim_ascii().into()).ok()
+    let mode = if staged.0 == old.0 { &new.0 } else { &staged.0 };
+    let [old, new, staged] = entries.map(read);
+    let merged = lines::merge(&old?, &new?, &staged?).filter(|it| it.is_clean)?;
+    let id = git.run(
+        &["hash-object", "-w", "--no-filters", "--stdin"],
+        &merged.text,
+    );
+    Some((
+        mode.clone(),
+        String::from_utf8(id.ok()?.trim_ascii().into()).ok()?,
+    ))
 }
 
 /// Tells undo what git on the host is about to write, and the record of whose commits are whose that
