@@ -3,7 +3,8 @@
 here       on this kernel
 denied     in a process that is denied user namespaces
 container  the same, and denied `pidfd_getfd` as in a default Docker container
-qemu       on Debian 12's 6.1 kernel; needs Debian 12 on x86_64, and qemu-system-x86
+qemu       on Debian 12's 6.1 kernel; needs Debian 12 on x86_64, qemu-system-x86 and cpio
+arm        on that kernel for Arm; needs its Rust target, and the packages that arm.py names
 check      runs nothing: fails if docs/platforms.md differs from the recorded results
 """
 
@@ -18,6 +19,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import arm
 import qemu
 import table
 from record import Record
@@ -34,18 +36,27 @@ BACKENDS = {
     "denied": ["landlock"],
     "container": ["landlock"],
     "qemu": ["namespaces", "landlock"],
+    "arm": ["namespaces", "landlock"],
     "macos": ["seatbelt", "native"],
+}
+
+GUESTS = {
+    "qemu": lambda: qemu.x86(GUEST_FILES),
+    "arm": lambda: qemu.aarch64(arm.unpack_packages(GUEST_FILES)),
 }
 
 SECCOMP_UNSHARE_CLONE = {"x86_64": "317,272,56", "aarch64": "277,97,220"}
 PIDFD_GETFD, NO_CALL = 438, 0xFFFF
 
 
-def build(is_optimised: bool) -> tuple[Path, Path]:
+def build(place: str) -> tuple[Path, Path]:
     """The suite and the `pinfold` binary."""
     command = ["cargo", "test", "--no-run", "--message-format=json-render-diagnostics"]
     command += ["-p", "pinfold-sandbox", "-p", "pinfold-cli", "--test", "it"]
-    for crate in ["policy", "sandbox"] if is_optimised else []:
+    if place == "arm":
+        linker = f'target.{arm.TARGET}.linker="aarch64-linux-gnu-gcc"'
+        command += ["--target", arm.TARGET, "--config", linker]
+    for crate in ["policy", "sandbox"] if place in GUESTS else []:
         command += ["--config", f"profile.dev.package.pinfold-{crate}.opt-level=2"]
     output = subprocess.check_output(command, cwd=REPOSITORY, text=True)
     built = {
@@ -76,8 +87,8 @@ def run(
         shutil.copy(binary, programs / "pinfold")
         script = str(shutil.copy(HERE / "run.sh", programs))
         command = [script, str(programs), only, *backends]
-        if place == "qemu":
-            command = qemu.in_guest(command, programs, qemu.unpack_packages(GUEST_FILES), scratch)
+        if place in GUESTS:
+            command = qemu.in_guest(command, programs, GUESTS[place](), scratch)
         if place in ("denied", "container"):
             command = denied(place, command)
             trial = denied(place, [str(binary), "exec", "--backend=namespaces", "true"])
@@ -99,7 +110,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("place", choices=["here", "denied", "container", "qemu", "check"])
+    parser.add_argument("place", choices=["here", "denied", "container", *GUESTS, "check"])
     parser.add_argument("--record", action="store_true", help="keep the results; update the docs")
     parser.add_argument("--only", default="", metavar="REGEX", help="run the cases that match")
     parser.add_argument("--sudo", action="store_true", help="build as you, and run as root")
@@ -111,11 +122,11 @@ def main() -> None:
             sys.exit(f"{PAGE} does not show the recorded results")
         return
     place = "macos" if (arguments.place, sys.platform) == ("here", "darwin") else arguments.place
-    suite, binary = map(Path.resolve, arguments.built or build(is_optimised=place == "qemu"))
+    suite, binary = map(Path.resolve, arguments.built or build(place))
     run_on = functools.partial(run, place, suite, binary, arguments.only, arguments.sudo)
-    if place == "qemu":
+    if place in GUESTS:
         # An emulated core is one thread, so each backend gets a guest of its own.
-        qemu.unpack_packages(GUEST_FILES)
+        GUESTS[place]()
         parts = ThreadPoolExecutor().map(run_on, [[backend] for backend in BACKENDS[place]])
         record = functools.reduce(Record.updated_by, parts)
     else:

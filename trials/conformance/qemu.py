@@ -1,6 +1,6 @@
 """Boots Debian 12's kernel under software emulation, with no network device.
 
-The guest sees this machine's /usr and /etc, read-only. All that it can write is a scratch disk.
+The guest sees a system's /usr and /etc, read-only. All that it can write is a scratch disk.
 """
 
 import re
@@ -8,6 +8,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 # For the disk and the shared folders, then those that the kernel would load on demand.
@@ -50,6 +51,26 @@ export PINFOLD_TEST_RACE_ROUNDS=100
 """
 
 
+@dataclass
+class Machine:
+    """A kind of guest."""
+
+    qemu: list[str]
+    console: str
+    # Where its kernel and busybox are, and where its /usr and /etc.
+    unpacked: Path
+    system: Path
+
+
+def x86(cache: Path) -> Machine:
+    return Machine(["qemu-system-x86_64"], "ttyS0", unpack_packages(cache), Path("/"))
+
+
+def aarch64(unpacked: Path) -> Machine:
+    words = ["qemu-system-aarch64", "-machine", "virt", "-cpu", "cortex-a72"]
+    return Machine(words, "ttyAMA0", unpacked, unpacked)
+
+
 def unpack_packages(cache: Path) -> Path:
     """Downloads the kernel and a static shell, once. Neither is installed."""
     if shutil.which("qemu-system-x86_64") is None:
@@ -73,7 +94,7 @@ def make_initramfs(unpacked: Path, scratch: Path) -> Path:
     tree = scratch / "initramfs"
     for folder in ["dev", "disk"]:
         (tree / folder).mkdir(parents=True)
-    available = {path.stem.replace("-", "_"): path for path in unpacked.rglob("*.ko")}
+    available = {path.stem.replace("-", "_"): path for path in (unpacked / "lib").rglob("*.ko")}
     order: list[str] = []
 
     def add(name: str) -> None:
@@ -93,7 +114,7 @@ def make_initramfs(unpacked: Path, scratch: Path) -> Path:
     (tree / "init").chmod(0o755)
     names = "\n".join(path.name for path in tree.iterdir()).encode()
     archive = scratch / "initramfs.cpio"
-    pack: list[str | Path] = [busybox, "cpio", "-o", "-H", "newc"]
+    pack: list[str | Path] = ["cpio", "--quiet", "-o", "-H", "newc"]
     archive.write_bytes(subprocess.check_output(pack, cwd=tree, input=names))
     return archive
 
@@ -114,16 +135,17 @@ def make_disk(unpacked: Path, scratch: Path, programs: Path, command: list[str])
     return disk
 
 
-def in_guest(command: list[str], programs: Path, unpacked: Path, scratch: Path) -> list[str]:
+def in_guest(command: list[str], programs: Path, machine: Machine, scratch: Path) -> list[str]:
     """A command line that runs `command` in the guest, which has a copy of `programs`."""
+    unpacked = machine.unpacked
     disk = make_disk(unpacked, scratch, programs, command)
-    words = ["qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none"]
+    words = [*machine.qemu, "-nodefaults", "-no-reboot", "-display", "none"]
     words += ["-accel", "tcg", "-smp", "1", "-m", "2G", "-nic", "none", "-serial", "stdio"]
     words += ["-kernel", str(next(unpacked.glob("boot/vmlinuz-*")))]
     words += ["-initrd", str(make_initramfs(unpacked, scratch))]
-    words += ["-append", f"console=ttyS0 quiet loglevel=1 panic=-1 {FOR_SPEED}"]
+    words += ["-append", f"console={machine.console} quiet loglevel=1 panic=-1 {FOR_SPEED}"]
     words += ["-drive", f"file={disk},format=raw,if=virtio,cache=unsafe"]
     for name in SHARED:
         options = "security_model=none,readonly=on,multidevs=remap"
-        words += ["-virtfs", f"local,path=/{name},mount_tag={name},{options}"]
+        words += ["-virtfs", f"local,path={machine.system / name},mount_tag={name},{options}"]
     return words
