@@ -76,9 +76,10 @@ export async function createSandbox(options: Options = {}): Promise<PinfoldSandb
       const bytes = await unlessMissing(sandbox.readBytes(path, { signal }));
       const text = bytes?.toString(encoding as BufferEncoding) ?? null;
       if (text === null || (startLine === undefined && endLine === undefined)) return text;
-      const ending = ["\r\n", "\n", "\r"].find((it) => text.includes(it)) ?? "\n";
-      const lines = text.split(ending);
-      return lines.slice(Math.max(startLine ?? 1, 1) - 1, endLine).join(ending);
+      // Each line is followed by its own ending.
+      const parts = text.split(/(\r\n|\n|\r)/);
+      const end = endLine === undefined ? undefined : Math.max(2 * endLine - 1, 0);
+      return parts.slice(2 * (Math.max(startLine ?? 1, 1) - 1), end).join("");
     },
 
     writeFile: ({ path, content, abortSignal: signal }) =>

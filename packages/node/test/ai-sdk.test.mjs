@@ -57,6 +57,8 @@ test("files are read and written as the interface says", async (t) => {
   await session.writeFile({ path: "a/c", content: await session.readFile({ path: "a/b" }) });
   const range = { path: "a/c", encoding: "latin1", startLine: 2, endLine: 3 };
   assert.equal(await session.readTextFile(range), "é\r\n3");
+  await session.writeTextFile({ path: "mixed", content: "a\nb\r\nc\nd\n" });
+  assert.equal(await session.readTextFile({ path: "mixed", startLine: 3, endLine: 3 }), "c");
   assert.deepEqual(await session.stat({ path: "a/c" }), { type: "file", size: 9 });
   assert.equal(await session.deleteFile({ path: "a/b" }), true);
   assert.equal(await session.deleteFile({ path: "a/b" }), false);

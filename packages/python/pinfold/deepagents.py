@@ -66,6 +66,8 @@ class PinfoldBackend(BaseSandbox):
     edit, aedit = _relocating(BaseSandbox.edit), _relocating(BaseSandbox.aedit)
     grep, agrep = _relocating(BaseSandbox.grep), _relocating(BaseSandbox.agrep)
     glob, aglob = _relocating(BaseSandbox.glob), _relocating(BaseSandbox.aglob)
+    if hasattr(BaseSandbox, "delete"):  # From deepagents 0.7.
+        delete, adelete = _relocating(BaseSandbox.delete), _relocating(BaseSandbox.adelete)
 
     def __init__(
         self, workspace: StrPath, *, timeout: int = 120, **options: Unpack[Options]
@@ -83,7 +85,7 @@ class PinfoldBackend(BaseSandbox):
         output = _Output()
         try:
             ended = self.sandbox.exec(["bash", "-c", command], **self._details(output, timeout))
-        except (Error, OSError) as cause:
+        except (Error, OSError, ValueError) as cause:
             return output.failure(cause)
         return output.response(ended)
 
@@ -91,7 +93,7 @@ class PinfoldBackend(BaseSandbox):
         output, sandbox = _Output(), self.sandbox.as_async()
         try:
             ended = await sandbox.exec(["bash", "-c", command], **self._details(output, timeout))
-        except (Error, OSError) as cause:
+        except (Error, OSError, ValueError) as cause:
             return output.failure(cause)
         return output.response(ended)
 

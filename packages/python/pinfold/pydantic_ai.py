@@ -209,6 +209,7 @@ class PinfoldWorkspace(AbstractCapability[Any]):
 
     def __init__(self, workspace: StrPath, **options: Unpack[Options]) -> None:
         self.backend = PinfoldBackend(workspace, **options)
+        self._resumed: dict[str, PinfoldBackend] = {}
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -218,9 +219,16 @@ class PinfoldWorkspace(AbstractCapability[Any]):
         self, ctx: RunContext[Any], *, ref: WorkspaceRef | None
     ) -> PinfoldBackend | None:
         own = self.backend
-        if ref is None or ref == own._own_ref():
+        if ref is None or ref == own.ref:
             return own
-        return PinfoldBackend(own._folder, ref=ref, **own._options) if own._reaches(ref) else None
+        if not own._reaches(ref):
+            return None
+        if ref.id not in self._resumed:
+            self._resumed[ref.id] = PinfoldBackend(own._folder, ref=ref, **own._options)
+        if ref == own._own_ref():
+            # It has not been opened, and later runs share the one that is.
+            self.backend = self._resumed[ref.id]
+        return self._resumed[ref.id]
 
 
 def tools(toolbox: Toolbox) -> list[Tool[Any]]:

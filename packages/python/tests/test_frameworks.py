@@ -55,6 +55,9 @@ def test_deepagents_keeps_its_own_files_in_the_private_tmp(workspace: Path) -> N
         assert backend.download_files([history])[0].content == b"second\n"
         assert "second" in backend.read(file_path=history).file_data["content"]
         assert backend.grep("second", "/conversation_history/").matches
+        assert not backend.delete(history).error
+        assert backend.download_files([history])[0].error == "file_not_found"
+        assert backend.execute("echo \0").exit_code == 1
 
 
 def test_pydantic_ai(workspace: Path, canary: Path) -> None:
@@ -117,6 +120,28 @@ def test_openai_agents(workspace: Path, canary: Path) -> None:
 
     asyncio.run(main())
     assert (workspace / "task.md").read_bytes() == DATA
+
+
+def test_a_manifest_spares_the_work_in_a_draft(workspace: Path) -> None:
+    client = openai_agents.PinfoldSandboxClient(workspace, draft="login")
+    manifest = Manifest(entries={"todo.md": File(content=b"seed\n")})
+
+    async def run(command: str) -> bytes:
+        async with await client.create(manifest=manifest) as session:
+            return (await session.exec(command)).stdout
+
+    assert asyncio.run(run("cat todo.md; echo work > todo.md")) == b"seed\n"
+    assert asyncio.run(run("cat todo.md")) == b"work\n"
+
+
+def test_a_ref_resumes_one_sandbox_and_never_makes_its_draft_again(workspace: Path) -> None:
+    ref = workspaces.WorkspaceRef(provider="pinfold", id=f"dropped:{workspace}")
+    for options in ({}, {"draft": "dropped"}):
+        capability = pydantic_ai.PinfoldWorkspace(workspace, **options)
+        backend = capability.get_workspace(None, ref=ref)
+        assert backend is capability.get_workspace(None, ref=ref)
+        with pytest.raises(workspaces.WorkspaceUnavailableError):
+            asyncio.run(backend.run(["true"]))
 
 
 def test_an_archive_never_replaces_the_users_files(workspace: Path, tmp_path: Path) -> None:

@@ -38,6 +38,8 @@ const LIST: &str = r#"[ -r "$1" ] && cd -P "$1" 2>/dev/null || { ls "$1/." >/dev
     { said=$(find . -mindepth 1 -maxdepth 1 -exec stat "$STAT_FORMAT" {} + 2>&1 >&3); } 3>&1 ||
     case $said in *./*) ;; *) echo "$said" >&2; exit 1; esac"#;
 
+const ENTER: &str = r#"cd -P "$1" 2>/dev/null || { ls "$1/." >/dev/null; exit 1; }; pwd -P"#;
+
 /// The mode in hexadecimal, the size, the time, and the path. No name can hold the last slash.
 const STAT_FORMAT: &str = match cfg!(target_vendor = "apple") {
     true => "-f%Xp %z %m %N/",
@@ -154,7 +156,7 @@ impl Sandbox {
         let mut entries = entries.collect::<io::Result<Vec<_>>>()?;
 
         let policy = self.paths().current();
-        let folder = policy.resolve(path);
+        let folder = self.entered(path)?;
         let policy = self.paths().examine(&folder).unwrap_or(policy);
         entries.retain(|entry| {
             let path = folder.join(&entry.name);
@@ -174,12 +176,16 @@ impl Sandbox {
     pub fn remove_all(&self, path: impl AsRef<Path>) -> io::Result<()> {
         well_formed(path.as_ref())?;
         // In a draft, the host has the files in another place.
-        let (target, policy) = (self.unfollowed(path.as_ref()), self.paths().current());
+        let (path, policy) = (path.as_ref(), self.paths().current());
+        let target = match path.parent().zip(path.file_name()) {
+            Some((folder, name)) => self.entered(folder)?.join(name),
+            None => self.entered(path)?,
+        };
         if self.workspace().starts_with(&target) || policy.workspace().starts_with(&target) {
             let why = "the workspace and the folders above it cannot be removed";
             return Err(io::Error::new(InvalidInput, why));
         }
-        self.remove(path.as_ref(), r#"exec rm -r "$1""#)
+        self.remove(path, r#"exec rm -r "$1""#)
     }
 }
 
@@ -270,6 +276,20 @@ impl Sandbox {
         };
         let is_theirs = is_theirs || throwaway_home.is_some_and(|it| path.starts_with(it));
         is_theirs && self.is_confined() && self.is_shared()
+    }
+
+    /// Where a command gets by entering `folder`. The host cannot follow a private symlink.
+    fn entered(&self, folder: &Path) -> io::Result<PathBuf> {
+        let policy = self.paths().current();
+        let (resolved, mut told) = (policy.resolve(folder), Vec::new());
+        if policy.judge_for_commands(&resolved).access != Access::Outside
+            || !self.is_private(&resolved)
+        {
+            return Ok(resolved);
+        }
+        self.on_file(folder, Need::Read, ENTER, None, &mut told)?;
+        let told = told.strip_suffix(b"\n").unwrap_or(&told);
+        Ok(policy.resolve(OsStr::from_bytes(told)))
     }
 
     /// Resolved, but for its last part.

@@ -206,6 +206,24 @@ fn files_are_those_that_commands_see() {
     });
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_private_symlink_is_no_way_to_remove_the_workspace() {
+    everywhere(in_session, |sandbox, world| {
+        world.write("note", "kept");
+        let link = r#"link=$(mktemp -u /tmp/XXXXXXXX); ln -s "${PWD%/*}" $link; printf $link"#;
+        let link = String::from_utf8(sandbox.run(sh(link)).unwrap().stdout).unwrap();
+        assert_eq!(
+            content(sandbox, format!("{link}/workspace/note")).unwrap(),
+            b"kept"
+        );
+        let refusal = sandbox.remove_all(format!("{link}/workspace")).unwrap_err();
+        assert_eq!(refusal.kind(), std::io::ErrorKind::InvalidInput);
+        assert_eq!(world.read("note"), "kept");
+        sandbox.remove_all(link).unwrap();
+    });
+}
+
 #[test]
 fn a_write_that_breaks_off_loses_nothing() {
     let check = |sandbox: &Sandbox, world: &World| {

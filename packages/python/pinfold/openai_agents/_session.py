@@ -149,8 +149,8 @@ class PinfoldSandboxSession(BaseSandboxSession):
         if self._sandbox:
             return
         state, options = self.state, {**self._options, "draft": self.state.draft}
-        if isinstance(state.snapshot, DraftSnapshot) and not state.workspace_root_ready:
-            state.workspace_root_ready = await self._make_draft(state.snapshot)
+        if state.draft and not state.workspace_root_ready:
+            state.workspace_root_ready = await self._make_draft(state.draft)
         # A new draft must not stand in for one that was dropped.
         if state.workspace_root_ready:
             options["create_draft"] = False
@@ -164,13 +164,18 @@ class PinfoldSandboxSession(BaseSandboxSession):
             )
         self._set_start_state_preserved(self.state.workspace_root_ready)
 
-    async def _make_draft(self, snapshot: DraftSnapshot) -> bool:
+    async def _make_draft(self, name: str) -> bool:
         """Makes it if need be. Says whether it holds work, which the manifest must spare."""
-        async with AsyncSandbox(self.state.workspace, **self._options) as sandbox:
-            if snapshot.id in (it.name for it in await sandbox.drafts()):
+        snapshot, options = self.state.snapshot, dict(self._options)
+        source = snapshot.source if isinstance(snapshot, DraftSnapshot) else None
+        if options.get("draft") == name:
+            options["draft"] = None
+        async with AsyncSandbox(self.state.workspace, **options) as sandbox:
+            if name in (it.name for it in await sandbox.drafts()):
                 return True
-            await sandbox.fork(snapshot.id, source=snapshot.source)
-        return snapshot.source is not None
+            if options.get("create_draft") is not False:
+                await sandbox.fork(name, source=source)
+        return source is not None
 
     async def _persist_snapshot(self) -> None:
         if not isinstance(self.state.snapshot, DraftSnapshot):
