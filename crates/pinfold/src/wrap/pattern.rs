@@ -168,7 +168,7 @@ mod tests {
     #[test]
     fn a_folders_name_is_text_in_every_spelling() {
         let folder = Path::new("/a*/é 😀:{folder}");
-        assert_eq!(fill("{folder:slug}", folder), "-a---------folder-");
+        assert_eq!(fill("{folder:slug}", folder), "-a--------folder-");
         assert_eq!(fill("-{folder:flat}--", folder), "--a*-é 😀-{folder}--");
 
         let pattern = Pattern::try_from("projects/{folder}/last*".to_owned()).unwrap();

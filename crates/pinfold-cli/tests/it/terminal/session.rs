@@ -8,7 +8,9 @@ fn the_start_says_what_was_loaded_and_commands_are_completed_and_run() {
     let skill = "---\ndescription: \"Fill forms\\e[2J\"\n---\nBody";
     stage.world.write("CLAUDE.md", "Use tabs.");
     stage.world.write(".claude/skills/forms/SKILL.md", skill);
-    stage.world.write(".claude/skills/bad/SKILL.md", "Body");
+    stage
+        .world
+        .write(".claude/skills/bad/SKILL.md", "---\nBody");
     stage
         .world
         .write(".claude/commands/fix-it.md", "Fix issue $ARGUMENTS");
