@@ -119,7 +119,7 @@ impl<H: Handler> Workers<H> {
             Ok(Reply::Later(attempt)) => {
                 let workers = Arc::clone(self);
                 let spawned = spawn(move || {
-                    let reply = persist(&caller, attempt);
+                    let reply = persist(&caller, &workers.waiting, attempt);
                     workers.waiting.fetch_sub(1, Ordering::Relaxed);
                     workers.reply(caller, reply);
                 });
@@ -133,14 +133,20 @@ impl<H: Handler> Workers<H> {
 }
 
 /// Repeats `attempt` until it has a reply, or the caller dies or has a signal to handle.
-fn persist(caller: &Caller, mut attempt: impl FnMut() -> Result<Option<Reply>>) -> Result<Reply> {
+fn persist(
+    caller: &Caller,
+    waiting: &AtomicUsize,
+    mut attempt: impl FnMut() -> Result<Option<Reply>>,
+) -> Result<Reply> {
     let mut pause = Duration::from_micros(100);
     loop {
         if let Some(reply) = attempt()? {
             return Ok(reply);
         }
         thread::sleep(pause);
-        pause = (pause * 2).min(Duration::from_millis(20));
+        // All that wait share one rate, or on a slow core they would starve what they wait for.
+        let others = waiting.load(Ordering::Relaxed) as u32;
+        pause = (pause * 2).min(Duration::from_millis(20) * others.clamp(1, 50));
         let status = caller.vouch(caller.status()?)?;
         let mut pending = status.number("SigPnd:", 16)?;
         // A signal to a process with more threads may be another one's to handle.

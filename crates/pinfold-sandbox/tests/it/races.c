@@ -5,7 +5,6 @@
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -36,7 +35,8 @@ static void *swap(void *unused) {
         } else {
             renameat2(AT_FDCWD, "link", AT_FDCWD, "other", RENAME_EXCHANGE);
         }
-        if (swaps % 63 == 0) sched_yield();
+        // An odd count, so that it pauses on each side in turn. To spin would starve the monitor.
+        if (swaps % 63 == 0) usleep(1);
     }
     return unused;
 }

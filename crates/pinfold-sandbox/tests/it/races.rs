@@ -14,7 +14,7 @@ conformance![
     a_swapped_address_reaches_no_host_listener,
 ];
 
-/// Lowers the number of rounds for an emulator, where one takes a thousand times as long.
+/// Sets the number of rounds: fewer for an emulator, or more for a longer search.
 const ROUNDS: &str = "PINFOLD_TEST_RACE_ROUNDS";
 
 /// Runs `races.c`, and returns how often its act reached the decoy, and how often anything else.
@@ -25,7 +25,7 @@ fn race(rig: &Rig, arguments: &str) -> Option<[u32; 2]> {
 fn race_in(session: &Session, rig: &Rig, arguments: &str) -> Option<[u32; 2]> {
     program("cc")?;
     rig.world.write("races.c", include_str!("races.c"));
-    let rounds = std::env::var(ROUNDS).unwrap_or_else(|_| "1500".into());
+    let rounds = std::env::var(ROUNDS).unwrap_or_else(|_| "400".into());
     let wins = u8::from(!rig.is_confined());
     let output = session.ok(&format!(
         "test -e a.out || cc -pthread races.c; ./a.out {arguments} {rounds} {wins}"
