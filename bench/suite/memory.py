@@ -42,6 +42,6 @@ def footprint(scratch: Path) -> None:
         for done, more in ((1, 1), (5000, 4999)):
             for _ in range(more):
                 session.bash("true")
-            report(f"After {done:,} commands")
+            report(f"After command {done:,}")
         session.bash("yes | head -c 1G")
         report("After a command printed 1 GiB")

@@ -14,12 +14,15 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 const IGNORES_CASE: bool = cfg!(target_os = "macos");
 
+/// The time to build a search can grow with the square of its literals.
+const LITERALS_A_SEARCH: usize = 500;
+
 #[derive(Debug)]
 pub(super) struct Patterns {
     pub(super) globs: Vec<String>,
     compiled: Vec<OnceLock<Option<Box<Gitignore>>>>,
-    literals: AhoCorasick,
-    /// For each of the `literals`, the globs that need it. The empty one is in every path.
+    searches: Vec<AhoCorasick>,
+    /// For each literal of the `searches`, the globs that need it. The empty one is in every path.
     needed_by: Vec<Vec<usize>>,
 }
 
@@ -30,12 +33,16 @@ impl Patterns {
         for (index, glob) in globs.iter().enumerate() {
             needs.entry(longest_literal(glob)).or_default().push(index);
         }
-        let literals = AhoCorasick::builder()
+        let mut builder = AhoCorasick::builder();
+        builder
             .ascii_case_insensitive(IGNORES_CASE)
-            .kind(Some(AhoCorasickKind::NoncontiguousNFA))
-            .build(needs.keys());
+            .kind(Some(AhoCorasickKind::NoncontiguousNFA));
+        let literals = Vec::from_iter(needs.keys());
+        let searches = literals
+            .chunks(LITERALS_A_SEARCH)
+            .map(|it| builder.build(it).ok());
         Some(Self {
-            literals: literals.ok()?,
+            searches: searches.collect::<Option<_>>()?,
             needed_by: needs.into_values().collect(),
             compiled: globs.iter().map(|_| OnceLock::new()).collect(),
             globs,
@@ -44,10 +51,11 @@ impl Patterns {
 
     /// The index of the last glob that matches the relative `path`, unless that starts with `!`.
     pub(super) fn listing(&self, path: &Path, is_dir: bool) -> Option<usize> {
-        let found = self
-            .literals
-            .find_overlapping_iter(path.as_os_str().as_bytes());
-        let mut found = Vec::from_iter(found.map(|it| it.pattern().as_usize()));
+        let mut found = Vec::new();
+        for (search, first) in self.searches.iter().zip((0..).step_by(LITERALS_A_SEARCH)) {
+            let matches = search.find_overlapping_iter(path.as_os_str().as_bytes());
+            found.extend(matches.map(|it| first + it.pattern().as_usize()));
+        }
         found.sort_unstable();
         found.dedup();
         let mut close = Vec::from_iter(found.iter().flat_map(|&it| &self.needed_by[it]).copied());
