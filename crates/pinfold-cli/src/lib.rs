@@ -22,14 +22,7 @@ pub use bridge::fuzzing;
 
 /// Runs the command that this process's arguments name.
 pub fn main() -> ExitCode {
-    let arguments: Vec<_> = std::env::args_os().collect();
-    if arguments
-        .get(1)
-        .is_some_and(|first| first == "exec" || first == "wrap")
-    {
-        pinfold::Sandbox::prefork();
-    }
-    match commands::run(arguments) {
+    match commands::run(std::env::args_os().collect()) {
         Ok(status) => status.into(),
         Err(failure) => failure.report().into(),
     }

@@ -61,7 +61,6 @@ pub use gateway::{Gateway, Guard, Loopback, SocketKind};
 pub use helper::folder::remove as remove_folder;
 pub use home::StoredHome;
 pub use host_ports::HostPorts;
-pub use mount_helper::fork_helper;
 pub use prefork::Prefork;
 pub use promise::Promise;
 pub use rustix::process::Signal;

@@ -17,27 +17,9 @@ use crate::protocol::{HANDSHAKE, HandedOver, Reply, ToHelper};
 use crate::wire::Channel;
 use crate::{Backend, Config, Error, Result, lock, sys};
 
-/// The mount helper that [`fork_helper`] made, until it is needed.
-static FORKED: Mutex<Option<(Pid, Channel)>> = Mutex::new(None);
-
-/// Gives a program that will run one command, and then exit, a cheaper start.
-///
-/// Call it first in `main`: the helper gets a copy of whatever has been read into memory. It does
-/// nothing once there is a second thread, or on other systems than Linux.
-pub fn fork_helper() {
-    #[cfg(target_os = "linux")]
-    if let Ok((channel, theirs)) = Channel::pair()
-        && let Ok(process) = sys::prefork::fork_mount_helper(theirs, crate::helper_main)
-    {
-        *lock(&FORKED) = Some((process, channel));
-    }
-}
-
 /// A running mount helper. Dropping it ends every process below it and removes its folder.
 pub(crate) struct MountHelper {
     program: PathBuf,
-    /// Its host is about to exit, and so need not reap it.
-    is_forked: bool,
     /// `None` once closed.
     link: Mutex<Option<Link>>,
 }
@@ -64,11 +46,7 @@ impl MountHelper {
                 )
             })?,
         };
-        let own = ToHelper::Own(folder.to_owned());
-        let forked = lock(&FORKED)
-            .take_if(|(_, channel)| config.helper_path.is_none() && channel.send(&own).is_ok());
-        let is_forked = forked.is_some();
-        let (process, channel) = forked.map_or_else(|| spawn(&program, &own), Ok)?;
+        let (process, channel) = spawn(&program, &ToHelper::Own(folder.to_owned()))?;
         let link = Mutex::new(Some(Link {
             process: Some(process),
             channel,
@@ -76,11 +54,7 @@ impl MountHelper {
             is_out_of_step: false,
             runtime_dirs: Vec::new(),
         }));
-        Ok(Self {
-            program,
-            is_forked,
-            link,
-        })
+        Ok(Self { program, link })
     }
 
     /// Creates a private host folder outside `$TMPDIR`, which is removed when the mount helper
@@ -154,7 +128,6 @@ impl MountHelper {
             link,
             has_answered,
             keep_folder,
-            is_forked: self.is_forked,
         })
     }
 }
@@ -165,7 +138,6 @@ pub(crate) struct Closed {
     link: Link,
     has_answered: bool,
     keep_folder: bool,
-    is_forked: bool,
 }
 
 impl Closed {
@@ -191,7 +163,7 @@ impl Drop for Closed {
             }
         }
         // The kernel takes milliseconds to dismantle namespaces, and nobody needs to wait for that.
-        if let Some(process) = link.running().filter(|_| !self.is_forked) {
+        if let Some(process) = link.running() {
             let reap = move || retry_on_intr(|| waitpid(Some(process), WaitOptions::empty()));
             let _ = std::thread::Builder::new().spawn(reap);
         }

@@ -1,4 +1,4 @@
-//! The helper that `pinfold exec` forks keeps nothing of its host's.
+//! The helper that `pinfold exec` starts keeps nothing of its host's.
 
 #![cfg(target_os = "linux")]
 
@@ -48,7 +48,7 @@ fn the_mount_helper_holds_none_of_the_hosts_variables_or_arguments() {
         signal_when_ready(&world, child, Signal::TERM).exited(143);
 
         assert_eq!(seen, [true, false]);
-        assert_eq!(name, "mount-helper\n", "it was not forked");
+        assert!(!name.contains("pinfold"), "`pkill pinfold` would end it");
         assert_eq!(arguments.trim_end_matches('\0'), "pinfold-helper");
     });
 }

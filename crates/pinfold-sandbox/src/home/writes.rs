@@ -23,9 +23,9 @@ const TOOLS_OWN: [&str; 3] = ["Library", "go", "snap"];
 
 /// How the dot names end that tools write for themselves, and nobody means to change on the host.
 #[rustfmt::skip]
-const CHURN: [&str; 11] = [
+const CHURN: [&str; 12] = [
     "cache", "history", "hst", "hsts", "lock", "log", "state", "telemetry", ".npm", ".viminfo",
-    ".yarnrc",
+    ".package-cache-mutate", ".yarnrc",
 ];
 
 /// Each entry's inode, size and time of change.

@@ -46,7 +46,7 @@ pub(crate) type Constructor = unsafe extern "C" fn();
 
 /// # Safety
 ///
-/// As for [`become_helper`].
+/// The process must have one thread.
 pub(crate) unsafe fn enter(main: Main) {
     if std::env::var_os(HELPER_VARIABLE).is_none() {
         return;
@@ -55,19 +55,11 @@ pub(crate) unsafe fn enter(main: Main) {
     if is_privileged() {
         super::exit(1);
     }
-    // SAFETY: the caller's condition is the same.
-    unsafe { become_helper(main) }
-}
-
-/// # Safety
-///
-/// The process must have one thread.
-pub(super) unsafe fn become_helper(main: Main) -> ! {
     IS_HELPER.store(true, Ordering::Relaxed);
     super::start_afresh([], move |[]| main())
 }
 
-pub(super) fn is_privileged() -> bool {
+fn is_privileged() -> bool {
     // SAFETY: it only reads the vector that the kernel gave this process.
     #[cfg(target_os = "linux")]
     if unsafe { libc::getauxval(libc::AT_SECURE) } != 0 {

@@ -7,8 +7,6 @@ pub(crate) mod linux;
 pub(crate) mod macos;
 #[cfg(target_os = "linux")]
 pub(crate) mod notify;
-#[cfg(target_os = "linux")]
-pub(crate) mod prefork;
 pub(crate) mod signals;
 pub(crate) mod spawn;
 #[cfg(target_os = "linux")]

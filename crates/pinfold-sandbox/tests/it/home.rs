@@ -168,7 +168,7 @@ fn a_write_that_the_user_may_look_for_gets_a_notice(rig: Rig) {
     let mut rig = lasting(rig);
     rig.world.write("only.csv", "data");
     let session = rig.open();
-    session.ok("mkdir -p ~/.cache/a ~/.tool ~/go; touch ~/.cache/a/b ~/.tool/b ~/go/b ~/.lesshst");
+    session.ok("mkdir -p ~/.cache/a ~/.tool ~/go; touch ~/.cache/a/b ~/.tool/b ~/go/b ~/.lesshst ~/.package-cache-mutate");
     assert_eq!(session.causes(), []);
     session.ok("mv only.csv ~/");
     let notices = session.executor.take_notices();

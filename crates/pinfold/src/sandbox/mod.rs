@@ -102,14 +102,6 @@ impl Sandbox {
         Self::join(&options, started.ok())
     }
 
-    /// Saves the first sandbox a few milliseconds, by forking its helper process now.
-    ///
-    /// It is for a program that runs one command and exits. Call it first in `main`: once there is
-    /// a second thread, it does nothing.
-    pub fn prefork() {
-        pinfold_sandbox::fork_helper();
-    }
-
     /// Runs a program to its end, and collects its output.
     pub fn run(&self, command: Command) -> Result<Output, Error> {
         self.spawn(command)?.wait_with_output()
