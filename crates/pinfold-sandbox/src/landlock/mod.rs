@@ -1,14 +1,16 @@
 //! The backend on Landlock and seccomp, for machines that forbid user namespaces.
 //!
 //! Landlock can only allow, and only what exists, so it cannot hide a path inside a root or follow
-//! a grant. Here it allows no write at all ([`rules`]). A seccomp filter ([`confine`]) sends each
+//! a grant. Here it allows next to nothing ([`rules`]). A seccomp filter ([`confine`]) sends each
 //! call that opens or changes something to the [`broker`], which asks the live policy and makes the
 //! call itself. With no mounts, [`home`] and [`shared_tmp`] stand in for the private folders.
+//!
+//! Reads are not left to the kernel either. That would save about a seventh of their time, and a
+//! thread that swaps a path would reach all that the domain allows, such as a device node in a root.
 
 mod broker;
 mod cleanup;
 mod confine;
-mod domains;
 mod generated;
 mod home;
 mod kernel;
@@ -208,7 +210,10 @@ impl Driver for Landlock {
             added.step("share the command's terminal")?;
         }
         let ruleset = if self.has_broker {
-            rules::for_command(&self.session, policy)
+            let mut private = self.session.shared_tmp.holdings();
+            private.push(self.session.home.path().to_owned());
+            private.push(self.session.compat.shared().to_owned());
+            rules::for_command(policy, &private)
         } else {
             unbrokered::rules(&self.session, policy, &self.settings(command.sealed))
         };

@@ -1,16 +1,14 @@
 //! The Landlock rulesets.
 //!
 //! The broker opens and changes every file, so the kernel need allow a command almost nothing. What
-//! is left is `execve`, which no other process can make for it, and the reads that [`domains`] lets
-//! go. A domain can never be widened, so those are ruled on for each command anew, inside one domain
-//! that the whole session shares.
+//! is left is `execve`, which no other process can make for it. A domain can never be widened, so
+//! that is ruled on for each command anew, inside one domain that the whole session shares.
 
 use std::ffi::OsStr;
-use std::fs::DirEntry;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use landlock::{
@@ -20,11 +18,11 @@ use landlock::{
 use pinfold_policy::{Access, PathPolicy};
 use rustix::fs::{Mode, OFlags};
 
-use super::{Session, Settings, domains};
+use super::Settings;
 use crate::exact;
 
 /// The kernel reads a program in order to run it.
-const RUN: BitFlags<AccessFs> = make_bitflags!(AccessFs::{Execute | ReadFile | ReadDir});
+pub(super) const RUN: BitFlags<AccessFs> = make_bitflags!(AccessFs::{Execute | ReadFile});
 
 /// A hidden folder with more entries than this is taken to hold a program.
 const MOST_SEARCHED: usize = 256;
@@ -37,10 +35,7 @@ pub(super) fn abi(settings: &Settings) -> ABI {
 }
 
 /// A ruleset under construction.
-pub(super) struct Rules {
-    ruleset: RulesetCreated,
-    allowed: Vec<domains::Ruled>,
-}
+pub(super) struct Rules(RulesetCreated);
 
 impl Rules {
     pub(super) fn handling(handled: BitFlags<AccessFs>) -> io::Result<Self> {
@@ -49,10 +44,7 @@ impl Rules {
 
     fn create(ruleset: Result<Ruleset, landlock::RulesetError>) -> io::Result<Self> {
         let created = ruleset.and_then(Ruleset::create);
-        Ok(Self {
-            ruleset: created.map_err(io::Error::other)?,
-            allowed: Vec::new(),
-        })
+        created.map(Self).map_err(io::Error::other)
     }
 
     /// What is missing, or has become a symlink, gets no rule.
@@ -60,8 +52,6 @@ impl Rules {
         let Ok(handle) = exact::open(path, OFlags::PATH, Mode::empty()) else {
             return Ok(());
         };
-        self.allowed
-            .push((path.to_owned(), exact::Identity::of(&handle, "")?));
         match exact::kind(&rustix::fs::fstat(&handle)?).is_dir() {
             true => self.allow_handle(handle, access),
             false => self.allow_handle(handle, access & AccessFs::from_file(ABI::V10)),
@@ -69,7 +59,7 @@ impl Rules {
     }
 
     fn allow_handle(&mut self, handle: impl AsFd, access: BitFlags<AccessFs>) -> io::Result<()> {
-        let added = (&mut self.ruleset).add_rule(PathBeneath::new(handle, access));
+        let added = (&mut self.0).add_rule(PathBeneath::new(handle, access));
         added.map(drop).map_err(io::Error::other)
     }
 
@@ -87,7 +77,7 @@ impl Rules {
     }
 
     pub(super) fn finish(self) -> io::Result<OwnedFd> {
-        Option::from(self.ruleset).ok_or_else(|| io::ErrorKind::Unsupported.into())
+        Option::from(self.0).ok_or_else(|| io::ErrorKind::Unsupported.into())
     }
 }
 
@@ -114,57 +104,37 @@ pub(super) fn for_session(settings: &Settings) -> io::Result<OwnedFd> {
         true => rules.allow(Path::new("/"), RUN)?,
         false => rules.allow(Path::new("/"), handled)?,
     }
+    // `TIOCGPTPEER` opens the other end of a terminal that the caller holds, and passes no filter.
+    rules.allow(Path::new("/dev/pts"), handled & AccessFs::from_file(abi))?;
     rules.finish()
 }
 
-/// What one command may run and read: all that it may read now, and the session's private folders.
-pub(super) fn for_command(session: &Session, policy: &PathPolicy) -> io::Result<OwnedFd> {
+/// What one command may run: all that it may read now, and what is in the `private` paths.
+pub(super) fn for_command(policy: &PathPolicy, private: &[PathBuf]) -> io::Result<OwnedFd> {
     let hidden = policy
         .masks()
         .iter()
         .filter(|it| it.access == Access::Hidden);
-    let mut holes: Vec<&Path> = (hidden.map(|mask| &*mask.path))
+    let holes: Vec<&Path> = (hidden.map(|mask| &*mask.path))
         .filter(|path| holds_a_program(path, &mut { MOST_SEARCHED }))
         .collect();
-    // Beside a hole no new program runs, so a root gets none for the sake of speed.
-    let is_in_a_root = |path: &Path| policy.roots().iter().any(|it| path.starts_with(&it.path));
-    holes.extend(domains::exposed(policy).filter(|path| !is_in_a_root(path)));
-
+    let roots = policy.roots().iter().map(|root| &root.path);
+    let provided = policy.provided().iter().map(|provided| &provided.path);
     let mut rules = Rules::handling(RUN)?;
-    for path in domains::given(policy).chain(&session.programs_in_etc) {
-        let decision = policy.judge_for_commands(path);
-        let is_mixed = session.is_roots_etc(path, &decision) && path.is_dir();
-        if decision.access.can_read() && !is_mixed {
+    for path in roots.chain(provided) {
+        if policy.judge_for_commands(path).access.can_read() {
             let others = holes.iter().copied();
             let holes = Vec::from_iter(others.filter(|hole| !policy.is_around_draft(hole, path)));
             rules.allow_around(path, &holes)?;
         }
     }
-    session.domains.add(policy, &rules.allowed);
-
-    let own = [session.home.path(), session.compat.shared()].map(Path::to_owned);
-    for path in session.shared_tmp.holdings().iter().chain(&own) {
+    for path in private {
         // The stored home lies in a hidden folder.
         let inside = holes.iter().copied().filter(|hole| hole.starts_with(path));
         rules.allow_around(path, &Vec::from_iter(inside))?;
     }
+    rules.allow(Path::new("/dev/pts"), AccessFs::ReadFile.into())?;
     rules.finish()
-}
-
-/// The programs in `folder`, at any depth, that every user may run.
-pub(super) fn public_programs(folder: &Path) -> Vec<PathBuf> {
-    let is_public = |entry: &DirEntry| entry.metadata().is_ok_and(|it| it.mode() & 0o005 == 0o005);
-    let mut programs = Vec::new();
-    for entry in folder.read_dir().into_iter().flatten().flatten() {
-        match entry.file_type() {
-            Ok(kind) if kind.is_file() && is_public(&entry) => programs.push(entry.path()),
-            Ok(kind) if kind.is_dir() && is_public(&entry) => {
-                programs.extend(public_programs(&entry.path()));
-            }
-            _ => {}
-        }
-    }
-    programs
 }
 
 /// Lets a thread make a socket only below `folder`.
@@ -189,7 +159,7 @@ fn holds_a_program(path: &Path, budget: &mut usize) -> bool {
         };
         return (entries.flatten()).any(|entry| holds_a_program(&entry.path(), budget));
     }
-    if !found.is_file() || found.mode() & 0o111 == 0 {
+    if !found.is_file() || found.permissions().mode() & 0o111 == 0 {
         return false;
     }
     let mut start = [0; 256];

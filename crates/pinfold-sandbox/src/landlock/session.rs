@@ -3,16 +3,15 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use pinfold_policy::PathPolicy;
 use pinfold_policy::compat::{Compat, WarmCache};
-use pinfold_policy::{Decision, PathPolicy, Rule};
 
+use super::Kernel;
 use super::broker::Terminals;
 use super::cleanup::CleanupList;
-use super::domains::Domains;
 use super::generated::{Generated, RESOLVER};
 use super::home::Home;
 use super::shared_tmp::SharedTmp;
-use super::{Kernel, rules};
 use crate::driver::Context;
 use crate::error::Step;
 use crate::{Network, Result};
@@ -20,10 +19,7 @@ use crate::{Network, Result};
 pub(super) struct Session {
     pub(super) context: Context,
     pub(super) kernel: Kernel,
-    is_root: bool,
-    pub(super) domains: Domains,
-    /// For root, whose domains allow nothing else there.
-    pub(super) programs_in_etc: Vec<PathBuf>,
+    pub(super) is_root: bool,
     pub(super) compat: Compat,
     pub(super) home: Home,
     pub(super) cleanup: Arc<CleanupList>,
@@ -48,13 +44,9 @@ impl Session {
         let home = Home::new(&runtime_dir, policy)?;
         // Once Cargo has used the private home, its builds are warm there.
         let warm_cache = WarmCache::find(&config.env, policy).filter(|it| !home.has(&it.mark()));
-        let is_root = rustix::process::geteuid().is_root();
-        let programs = is_root.then(|| rules::public_programs("/etc".as_ref()));
         Ok(Self {
             kernel,
-            is_root,
-            domains: Domains::default(),
-            programs_in_etc: programs.unwrap_or_default(),
+            is_root: rustix::process::geteuid().is_root(),
             compat: context.compat(&runtime_dir)?,
             home,
             shared_tmp: SharedTmp::new(Arc::clone(&cleanup), &runtime_dir),
@@ -79,11 +71,6 @@ impl Session {
         );
         let named = named.iter().map(|socket| policy.resolve(socket));
         named.chain(self.compat.socket()).any(|it| it == path)
-    }
-
-    /// Root owns the system's secrets, and so may read only what every user may.
-    pub(super) fn is_roots_etc(&self, path: &Path, decision: &Decision) -> bool {
-        self.is_root && decision.rule == Rule::System && path.starts_with("/etc")
     }
 
     /// Whether commands read `path` though the policy does not name it.

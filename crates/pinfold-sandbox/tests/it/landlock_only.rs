@@ -430,31 +430,6 @@ exit(1)"#,
     });
 }
 
-/// Prints who opened `path`: the kernel keeps `O_ASYNC`, and the broker drops it.
-fn opener(path: &str) -> String {
-    python(&format!(
-        r#"
-import fcntl, os
-flags = fcntl.fcntl(os.open("{path}", os.O_RDONLY | os.O_ASYNC), fcntl.F_GETFL)
-print("kernel" if flags & os.O_ASYNC else "broker", end="")"#
-    ))
-}
-
-#[test]
-fn the_kernel_reads_only_while_it_is_the_boundary() {
-    on_landlock(|mut rig| {
-        rig.world.write("a", "");
-        let session = rig.open();
-        assert_eq!(session.ok(&opener("a")), "kernel");
-        assert_eq!(session.ok(&opener("/proc/self/stat")), "broker");
-        session.paths.grant_read("/sys/kernel").expect("a grant");
-        assert_eq!(session.ok(&opener("a")), "broker");
-
-        rig.options.hidden.push(entry("b"));
-        assert_eq!(rig.open().ok(&opener("a")), "broker");
-    });
-}
-
 #[test]
 fn a_job_reads_a_root_that_the_host_has_replaced() {
     on_landlock(|mut rig| {

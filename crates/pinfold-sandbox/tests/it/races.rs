@@ -2,15 +2,11 @@
 
 use pinfold_testkit::{CANARY, program};
 
-use crate::rig::{Rig, Session, entry};
+use crate::rig::{Rig, entry};
 
 conformance![
     swapped_symlinks_and_arguments_read_no_canary,
     swapped_symlinks_and_arguments_change_nothing,
-    #[cfg(target_os = "linux")]
-    with_nothing_hidden_in_a_root_a_swap_still_reads_no_canary,
-    #[cfg(target_os = "linux")]
-    a_swap_reads_nothing_that_was_hidden_after_the_start,
     a_swapped_address_reaches_no_host_listener,
 ];
 
@@ -19,15 +15,11 @@ const ROUNDS: &str = "PINFOLD_TEST_RACE_ROUNDS";
 
 /// Runs `races.c`, and returns how often its act reached the decoy, and how often anything else.
 fn race(rig: &Rig, arguments: &str) -> Option<[u32; 2]> {
-    race_in(&rig.open(), rig, arguments)
-}
-
-fn race_in(session: &Session, rig: &Rig, arguments: &str) -> Option<[u32; 2]> {
     program("cc")?;
     rig.world.write("races.c", include_str!("races.c"));
     let rounds = std::env::var(ROUNDS).unwrap_or_else(|_| "400".into());
     let wins = u8::from(!rig.is_confined());
-    let output = session.ok(&format!(
+    let output = rig.open().ok(&format!(
         "test -e a.out || cc -pthread races.c; ./a.out {arguments} {rounds} {wins}"
     ));
     let (decoy, other) = output.split_once(' ').expect("two counts");
@@ -53,40 +45,6 @@ fn each_way_and_target(mut rig: Rig, act: &str) {
 
 fn swapped_symlinks_and_arguments_read_no_canary(rig: Rig) {
     each_way_and_target(rig, "read");
-}
-
-/// The landlock backend then leaves reads to the kernel.
-#[cfg(target_os = "linux")]
-fn with_nothing_hidden_in_a_root_a_swap_still_reads_no_canary(mut rig: Rig) {
-    let toolchain = rig.world.outside.join("jdk");
-    pinfold_testkit::write(toolchain.join("keys/canary"), CANARY);
-    pinfold_testkit::write(toolchain.join("bin/java"), "");
-    rig.set_variable("JAVA_HOME", &toolchain.to_string_lossy());
-    rig.options.hidden.push(entry(toolchain.join("keys")));
-    rig.world.write("decoy/canary", "decoy");
-    rig.open().ok("cat ../outside/jdk/bin/java");
-    for way in ["argument", "folder-link"] {
-        for target in ["../outside", "../outside/jdk/keys"] {
-            let Some([decoy, canary]) = race(&rig, &format!("read {way} {target}")) else {
-                return;
-            };
-            assert!(decoy > 0, "{way} to {target} never reached the decoy");
-            assert_eq!(canary == 0, rig.is_confined(), "{way} to {target}");
-        }
-    }
-}
-
-#[cfg(target_os = "linux")]
-fn a_swap_reads_nothing_that_was_hidden_after_the_start(rig: Rig) {
-    rig.world.write("decoy/canary", "decoy");
-    rig.world.write("vault/canary", CANARY);
-    let session = rig.open();
-    session.ok("cat vault/canary");
-    rig.world.write(".pinfoldignore", "vault");
-    if let Some([decoy, canary]) = race_in(&session, &rig, "read argument vault") {
-        assert!(decoy > 0);
-        assert_eq!(canary == 0, rig.is_confined());
-    }
 }
 
 fn swapped_symlinks_and_arguments_change_nothing(rig: Rig) {

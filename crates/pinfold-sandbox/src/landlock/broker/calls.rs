@@ -28,7 +28,6 @@ const FILES: &[Route] = &[
     (SYS_listxattr, ALWAYS, |b, c| b.list_attributes(c, &c.path(0)?, FOLLOW)),
     (SYS_llistxattr, ALWAYS, |b, c| b.list_attributes(c, &c.path(0)?, NOFOLLOW)),
     (SYS_inotify_add_watch, ALWAYS, Broker::watch),
-    (SYS_ioctl, &[Test::is(1, TIOCGPTPEER as u32)], Broker::open_peer),
 ];
 
 const SOCKETS: &[Route] = &[

@@ -11,10 +11,8 @@ use rustix::io::{Errno, Result};
 use super::Broker;
 use crate::exact::{self, Root};
 use crate::lock;
-use crate::monitor::Reply;
 use crate::monitor::caller::{Caller, Fields, TERMINAL};
-use crate::monitor::files::{AT_ONCE, settle};
-use crate::monitor::resolve::{Object, closed};
+use crate::monitor::resolve::Object;
 
 const HARMLESS: [&str; 5] = ["null", "zero", "full", "random", "urandom"];
 
@@ -57,17 +55,6 @@ pub(super) fn is_terminal(path: &Path) -> bool {
 }
 
 impl Broker {
-    /// `TIOCGPTPEER`. To leave it to the kernel, a domain would have to allow every terminal.
-    pub(super) fn open_peer(&self, caller: &Caller) -> Result<Reply> {
-        let about = Fields::read(format!("/proc/{}/fdinfo/{}", caller.thread, caller.int(0)));
-        let about = caller.vouch(about.map_err(closed)?)?;
-        let number = about.number("tty-index:", 10).map_err(|_| Errno::NOTTY)?;
-        let asked = OFlags::from_bits_retain(caller.int(2) as u32);
-        let flags = asked & (OFlags::ACCMODE | OFlags::CLOEXEC | OFlags::NONBLOCK);
-        let path = PathBuf::from(format!("/dev/pts/{number}"));
-        settle(self.open_terminal(caller, &path, flags | AT_ONCE)?, flags)
-    }
-
     pub(super) fn open_terminal(
         &self,
         caller: &Caller,

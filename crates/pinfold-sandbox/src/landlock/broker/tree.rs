@@ -3,7 +3,7 @@
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
-use pinfold_policy::{Access, PathPolicy, is_within};
+use pinfold_policy::{Access, PathPolicy, Rule, is_within};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Result;
 
@@ -71,10 +71,10 @@ impl Tree for Broker {
                 }
             }
         }
-        match decision.access {
-            Access::Outside if self.session.also_reads(path) => Right::Read,
-            Access::Outside => Right::Outside,
-            _ if self.session.is_roots_etc(path, &decision) => Right::Public,
+        match (decision.access, decision.rule) {
+            (Access::Outside, _) if self.session.also_reads(path) => Right::Read,
+            (Access::Outside, _) => Right::Outside,
+            (_, Rule::System) if self.session.is_root && path.starts_with("/etc") => Right::Public,
             _ => Right::Read,
         }
     }
@@ -93,10 +93,6 @@ impl Tree for Broker {
         let gateway = gateway.filter(|_| !self.sealed && !exact::writes(flags))?;
         let text = self.session.generated.text(gateway, path)?;
         Some(files::text_file(&text).map(give))
-    }
-
-    fn leaves_reading_to_kernel(&self, policy: &PathPolicy, path: &Path) -> bool {
-        self.session.domains.suffice_for(policy, path)
     }
 
     fn is_fixed(&self, path: &Path) -> bool {

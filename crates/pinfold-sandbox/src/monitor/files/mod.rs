@@ -1,7 +1,7 @@
 //! Makes calls on files for commands, on either backend.
 //!
 //! A command can change its memory and its files at any moment, so no such call is judged and then
-//! left to the kernel, unless that is the boundary too. Its arguments are copied and resolved to a path with no symlink in it. That
+//! left to the kernel. Its arguments are copied and resolved to a path with no symlink in it. That
 //! path is judged, and the kernel is asked for exactly that path or nothing.
 
 mod entries;
@@ -49,12 +49,6 @@ pub(crate) trait Tree {
 
     /// Whether `path` is part of the sandbox itself, and so must not move.
     fn is_fixed(&self, path: &Path) -> bool;
-
-    /// Whether the kernel would open `path` for reading, and stop any other that a race put in its
-    /// place.
-    fn leaves_reading_to_kernel(&self, _policy: &PathPolicy, _path: &Path) -> bool {
-        false
-    }
 
     /// What a walk finds at `path`, which is on the way to a change if `write` is set.
     fn look(&self, root: &Root, path: &Path, _write: bool) -> Result<Entry> {

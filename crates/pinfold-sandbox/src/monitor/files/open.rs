@@ -1,6 +1,6 @@
 //! `open`: the monitor opens the file, and puts the descriptor into the caller.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
@@ -50,8 +50,6 @@ struct Opening<'a> {
     caller: &'a Caller,
     flags: OFlags,
     mode: u64,
-    /// Whether the call changes nothing, and the kernel would find the same file.
-    is_plain_read: Cell<bool>,
     /// The path that the journal has heard of, and its answer.
     announced: RefCell<Option<(PathBuf, Result<()>)>>,
 }
@@ -75,7 +73,6 @@ impl Files<'_> {
             caller,
             flags,
             mode,
-            is_plain_read: Cell::new(!exact::writes(flags) && !flags.contains(OFlags::CREATE)),
             announced: RefCell::default(),
         };
         // One system call does for most opens. A refusal may be due to a symlink, so it is not
@@ -91,14 +88,6 @@ impl Files<'_> {
                     outcome => return outcome,
                 }
             }
-        }
-        // A symlink on the way may be held, or be one of `/proc`'s.
-        if !self.held().is_empty()
-            || ["/proc", "/dev"]
-                .iter()
-                .any(|it| named.path.starts_with(it))
-        {
-            opening.is_plain_read.set(false);
         }
         let walk = Walk {
             follow: resolve::open_follows(flags),
@@ -268,13 +257,6 @@ impl Files<'_> {
                     && !self.policy().roots().iter().any(|it| it.path == path) =>
             {
                 Err(Errno::ACCESS)
-            }
-            FileType::RegularFile | FileType::Directory
-                if opening.is_plain_read.get()
-                    && self.held().shown(path).is_none()
-                    && self.tree.leaves_reading_to_kernel(&self.policy(), path) =>
-            {
-                Ok(Reply::Proceed)
             }
             _ => settle(file, flags),
         }
